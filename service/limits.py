@@ -1,0 +1,10 @@
+"""The stated bounds of the service. docs/limits.md explains each."""
+
+MAX_COLUMNS = 512
+MAX_CLASSES = 128
+MAX_NAMED_VALUES = 256
+MAX_STREAMS = 50_000
+MAX_DELAY = 10_000
+MAX_LABEL_WINDOW = 1_000_000
+MAX_FORECAST_STEPS = 2_000
+MAX_FORECAST_ROWS = 1_000_000
