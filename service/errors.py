@@ -7,6 +7,14 @@ class Refused(Exception):
     status = 400
 
 
+class Unauthorized(Refused):
+    status = 401
+
+
+class Forbidden(Refused):
+    status = 403
+
+
 class NotFound(Refused):
     status = 404
 
