@@ -1,0 +1,103 @@
+"""A model's settings as options, shared by `backtest` and `learn`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from service.errors import Refused
+
+if TYPE_CHECKING:
+    from service.settings import Settings
+
+Names = list[str] | None
+
+
+def _option(help_text: str, metavar: str | None = None, *flags: str) -> Any:
+    return typer.Option(*flags, help=help_text, metavar=metavar, rich_help_panel="Settings of the model")
+
+
+def _given_settings(
+    target: Annotated[str | None, _option("The column to predict.", "COL")] = None,
+    task: Annotated[
+        Literal["regression", "classification"] | None, _option("Inferred from the labels by default.", "TASK")
+    ] = None,
+    time: Annotated[Names, _option("The timestamp; repeat it for a date and an hour.", "COL")] = None,
+    timezone: Annotated[str | None, _option("The zone of the clock, such as Europe/Oslo.", "ZONE")] = None,
+    day_first: Annotated[
+        bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")
+    ] = None,
+    stream: Annotated[str | None, _option("The column that names each row's entity.", "COL")] = None,
+    unordered: Annotated[bool, _option("Rows are independent.", None, "--unordered")] = False,
+    delay: Annotated[int | None, _option("Labels come this many rows of their stream late.", "N")] = None,
+    label_window: Annotated[int | None, _option("Rows that a prediction awaits its label.", "N")] = None,
+    default_label: Annotated[str | None, _option("What is learned if no label comes.", "LABEL")] = None,
+    number: Annotated[Names, _option("Read this column as numbers.", "COL")] = None,
+    category: Annotated[Names, _option("Read this column as categories.", "COL")] = None,
+    ignore: Annotated[Names, _option("Leave this column out.", "COL")] = None,
+    past: Annotated[Names, _option("This column is known only afterwards.", "COL")] = None,
+    missing: Annotated[Names, _option("One more value that means missing.", "V")] = None,
+    grid: Annotated[Names, _option("One row of a grid of columns to find patterns on.", "A,B,C")] = None,
+    effort: Annotated[float | None, _option("Scales the search; 1 by default.", "X")] = None,
+    seed: Annotated[int | None, _option("Seeds the search.", "S")] = None,
+) -> dict[str, Any]:
+    """The settings that were given, under their names in the HTTP interface."""
+    settings = {
+        "target": target,
+        "task": task,
+        "time": time or None,
+        "timezone": timezone,
+        "day_first": day_first,
+        "stream": stream,
+        "ordered": False if unordered else None,
+        "delay": delay,
+        "label_window": label_window,
+        "default_label": default_label,
+        "columns": _column_kinds(number=number, category=category, ignore=ignore, past=past) or None,
+        "missing": missing or None,
+        "grid": [row.split(",") for row in grid] if grid else None,
+        "effort": effort,
+        "seed": seed,
+    }
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _column_kinds(**columns_of_kind: Names) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for kind, columns in columns_of_kind.items():
+        for column in columns or ():
+            if kinds.setdefault(column, kind) != kind:
+                raise Refused(f"column {column!r} is given as both --{kinds[column]} and --{kind}")
+    return kinds
+
+
+def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the options above in place of the command's `given` parameter, which gets their values."""
+    options = inspect.signature(_given_settings).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "given"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *options.values())]
+
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> None:
+        given = _given_settings(**{name: arguments.pop(name) for name in options})
+        command(given=given, **arguments)
+
+    with_settings.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_settings.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_settings
+
+
+def checked(given: dict[str, Any]) -> "Settings":
+    from pydantic import ValidationError
+
+    from service.settings import Settings
+
+    if "target" not in given:
+        raise Refused("say which column to predict with --target")
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Refused(f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")) from None

@@ -1,0 +1,35 @@
+"""Progress bars and text for a person at a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+def printable(text: object) -> str:
+    """One line with no control characters, so that a column name cannot steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    """For the person, not for whatever reads the command's output."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Draws a bar if standard error is a terminal. Call what it yields with the amount done so far."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(printable(doing), total=total)
+        yield lambda done: bar.update(task, completed=done)
