@@ -1,0 +1,54 @@
+# Needs only Python 3.11 or later. Each target sets up what it uses, inside this folder.
+PYTHON ?= python3
+PORT ?= 8000
+PYTEST_ARGS ?= --numprocesses 2
+BIN := .venv/bin
+UV := $(BIN)/uv
+
+.PHONY: demo test lint install kernels pins bench-serving
+
+demo: kernels
+	$(BIN)/livegraft demo --port $(PORT)
+
+test: kernels .venv/.dev .venv-protocol/.installed
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/.installed
+
+kernels: install
+	$(BIN)/livegraft compile
+
+# Needs wrk, and DATA=the folder of the benchmark streams.
+bench-serving: kernels
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(UV) pip install --quiet --python .venv-peers --group serving-peers
+	$(BIN)/python -m benchmarks.serving $(DATA) --peers .venv-peers/bin/python
+
+# After a change to the dependencies. Add ARGS=--upgrade to move to newer versions.
+COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
+pins: $(UV)
+	$(COMPILE) pyproject.toml --extra dev --extra cluster --output-file pins/livegraft.txt
+	$(COMPILE) --group protocol-clients --output-file pins/protocol-clients.txt
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint pins/livegraft.txt uv
+
+.venv/.installed: pyproject.toml pins/livegraft.txt | $(UV)
+	$(UV) pip install --quiet --python .venv --constraint pins/livegraft.txt --editable .
+	@touch $@
+
+.venv/.dev: .venv/.installed
+	$(UV) pip install --quiet --python .venv --constraint pins/livegraft.txt --editable '.[dev,cluster]'
+	@touch $@
+
+.venv-protocol/.installed: pins/protocol-clients.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python .venv-protocol
+	$(UV) pip install --quiet --python .venv-protocol --requirement $<
+	@touch $@
