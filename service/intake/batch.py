@@ -1,13 +1,20 @@
 """Rows as a model takes them, and what it knows about their columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from builder.columns import Column
+from service.errors import Refused
+from service.intake.cells import Label as Label
+from service.intake.cells import class_key
+from service.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAMED_VALUES
 
-Label = str | int | float | bool
+# A date, a plain number, or Unix time in some unit.
+TimeForm = Literal["date", "number", "s", "ms", "us", "ns"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,29 @@ class Schema:
     classes: tuple[Label, ...] = ()
     # False when the time column holds plain numbers, which have no hour or weekday.
     has_calendar: bool = True
+    # What the first timestamps showed, so that later ones are read the same way.
+    time_form: TimeForm | None = None
+    day_first: bool | None = None
+    utc_offset: Annotated[int, msgspec.Meta(gt=-86_400, lt=86_400)] | None = None
+
+    def to_tree(self) -> dict[str, Any]:
+        tree: dict[str, Any] = msgspec.to_builtins(self)
+        return tree
+
+    @staticmethod
+    def from_tree(tree: Any) -> "Schema":
+        try:
+            schema = msgspec.convert(tree, Schema)
+        except msgspec.ValidationError as error:
+            raise Refused(f"damaged schema: {error}") from None
+        if not (
+            schema.task in ("classification", *(() if schema.classes else ("regression", None)))
+            and len({column.name for column in schema.columns}) == len(schema.columns) <= MAX_COLUMNS
+            and len(set(map(class_key, schema.classes)) - {""}) == len(schema.classes) <= MAX_CLASSES
+            and all(len(column.values) <= MAX_NAMED_VALUES for column in schema.columns)
+        ):
+            raise Refused("damaged schema: its task, columns and classes do not agree")
+        return schema
 
 
 @dataclass(frozen=True)
@@ -30,7 +60,7 @@ class Rejected:
     error: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Not frozen, which would take a fifth of the time that a single row has.
 class Batch:
     """Checked rows, oldest first. Arrays are C-contiguous and writable, as the kernels are compiled for."""
 
@@ -55,3 +85,57 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def slice(self, start: int, stop: int) -> "Batch":
+        """Some of the rows, sharing their memory. The rejected ones go with the first slice."""
+        parts = {name: rows[start:stop] for name in _BY_ROW if (rows := getattr(self, name)) is not None}
+        return replace(self, **parts, rejected=() if start else self.rejected)
+
+    def to_tree(self) -> dict[str, Any]:
+        tree = {field.name: getattr(self, field.name) for field in fields(self)}
+        return tree | {"schema": self.schema.to_tree(), "rejected": msgspec.to_builtins(self.rejected)}
+
+    @staticmethod
+    def from_tree(tree: Any) -> "Batch":
+        try:
+            batch = Batch(**tree)
+            batch.schema = Schema.from_tree(batch.schema)
+            batch.streams = msgspec.convert(batch.streams, list[str] | None)
+            batch.ids = msgspec.convert(batch.ids, list[str | None] | None)
+            batch.default_label = msgspec.convert(batch.default_label, float)
+            batch.rejected = msgspec.convert(batch.rejected, tuple[Rejected, ...])
+            batch._check()
+        except (TypeError, ValueError, msgspec.ValidationError) as error:
+            raise Refused(f"damaged batch: {error}") from None
+        return batch
+
+    def _check(self) -> None:
+        """Compiled code trusts these shapes and indices."""
+        for name, dtype in _BY_ROW.items():
+            rows = getattr(self, name)
+            if dtype is None or (name == "label_only" and rows is None and self.ids is None):
+                if rows is not None and len(rows) != len(self):
+                    raise ValueError(f"{name} has the wrong length")
+                continue
+            shape = (len(self), len(self.schema.columns)) if name == "values" else (len(self),)
+            if not isinstance(rows, np.ndarray) or (rows.dtype, rows.shape) != (dtype, shape):
+                raise ValueError(f"{name} has the wrong type or shape")
+            if np.isinf(rows).any():
+                raise ValueError(f"{name} is not finite")
+            setattr(self, name, np.require(rows, requirements="CW"))
+        labels = np.append(self.labels, self.default_label)
+        labels = labels[~np.isnan(labels)]
+        is_class = np.isin(labels, np.arange(len(self.schema.classes)))
+        if not (np.isfinite(labels) if self.schema.task == "regression" else is_class).all():
+            raise ValueError("a label does not fit the task")
+
+
+_BY_ROW = {
+    "labels": np.float64,
+    "values": np.float64,
+    "times": np.float64,
+    "numbers": np.int64,
+    "label_only": np.bool_,
+    "streams": None,
+    "ids": None,
+}
