@@ -1,0 +1,208 @@
+"""What each method of the clients does, as plans that either client can run."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, ParamSpec, TypeVar
+from urllib.parse import quote
+
+from livegraft.errors import LivegraftError, ServerError
+from livegraft.exchange import Call, Connection, Plan
+from livegraft.replies import Event, Json, Learned, Prediction
+from livegraft.rows import CHUNK_ROWS, File, Rows, as_dicts, chunks
+
+P = ParamSpec("P")
+S = TypeVar("S", bound="Server")
+
+_ROW_NUMBER = re.compile(r"^row (\d+)")
+
+
+@dataclass(frozen=True)
+class Server:
+    connection: Connection[Any]
+
+
+@dataclass(frozen=True)
+class Named(Server):
+    """A model on a server."""
+
+    name: str
+
+    def path(self, route: str = "") -> str:
+        # A path segment of dots alone would be resolved before it is sent.
+        return f"/v1/models/{quote(self.name, safe='').replace('.', '%2E')}{route}"
+
+    def get(self, route: str = "", **query: Any) -> Plan[Json]:
+        return self.connection.ask(Call("GET", self.path(route), query=query))
+
+
+def models(server: Server) -> Plan[list[Json]]:
+    """Every model, with its settings and metrics."""
+    return list((yield from server.connection.ask(Call("GET", "/v1/models")))["models"])
+
+
+def create(model: Named, settings: Mapping[str, Any]) -> Plan[Json]:
+    return model.connection.ask(Call("PUT", model.path(), settings))
+
+
+def status(model: Named) -> Plan[Json]:
+    """Its settings, version, counts and metrics."""
+    return model.get()
+
+
+def configure(model: Named, *, frozen: bool | None = None, effort: float | None = None) -> Plan[Json]:
+    """Freezes or thaws the network, or scales the search."""
+    return model.connection.ask(Call("PATCH", model.path(), _given(frozen=frozen, effort=effort)))
+
+
+def delete(model: Named) -> Plan[None]:
+    """Removes the model and everything it has learned."""
+    yield from model.connection.send(Call("DELETE", model.path(), repeatable=False))
+
+
+def learn(
+    model: Named,
+    rows: Rows | File,
+    *,
+    on_error: Literal["skip"] | None = None,
+    chunk_rows: int = CHUNK_ROWS,
+    progress: Callable[[int], object] | None = None,
+) -> Plan[Learned]:
+    """Teaches it rows, oldest first. Each chunk is applied whole or not at all, and never twice."""
+    total = Learned(learned=0, duplicates=0, rejected=[], version=0)
+    sent = 0
+    for body, size in _bodies(rows, chunk_rows):
+        # The server remembers the key, and answers a repeat without applying it.
+        headers = {"Content-Type": body.content_type, "Idempotency-Key": secrets.token_hex(16)}
+        call = Call("POST", model.path("/learn"), body.content, {"on_error": on_error}, headers)
+        reply = yield from _ask_of_chunk(model, call, sent)
+        total["learned"] += reply["learned"]
+        total["duplicates"] += reply["duplicates"]
+        total["version"] = reply["version"]
+        if "inferred" in reply:
+            total["inferred"] = reply["inferred"]
+        for each in reply.get("rejected", ()):
+            total["rejected"].append({"row": each["row"] + sent, "error": _renumbered(each["error"], sent)})
+        sent += size
+        if progress:
+            progress(sent)
+    return total
+
+
+def predict(model: Named, rows: Rows | File, coverage: float | None) -> Plan[Prediction | list[Prediction]]:
+    predictions: list[Prediction] = []
+    for body, _ in _bodies(rows, CHUNK_ROWS):
+        headers = {"Content-Type": body.content_type}
+        call = Call("POST", model.path("/predict"), body.content, {"coverage": coverage}, headers)
+        predictions += _predictions((yield from _ask_of_chunk(model, call, len(predictions))))
+    return predictions[0] if isinstance(rows, Mapping) else predictions
+
+
+def forecast(
+    model: Named,
+    steps: int | None = None,
+    *,
+    streams: Sequence[str | int] | str | None = None,
+    rows: Rows | File | None = None,
+    fill: Literal["last"] | None = None,
+    coverage: float | None = None,
+) -> Plan[list[Prediction]]:
+    """The next `steps` of each stream, or one step for each of `rows`, which hold the future inputs."""
+    path = model.path("/forecast")
+    if isinstance(rows, File):
+        if steps is not None or streams is not None:
+            raise ValueError("a file of future rows sets the steps and streams: give one or the other")
+        query = {"coverage": coverage, "fill": fill}
+        call = Call("POST", path, rows.content, query, {"Content-Type": rows.content_type})
+    else:
+        streams = [streams] if isinstance(streams, str) else streams and list(streams)
+        body = _given(steps=steps, streams=streams, fill=fill, rows=None if rows is None else as_dicts(rows))
+        call = Call("POST", path, body, {"coverage": coverage})
+    return _predictions((yield from model.connection.ask(call)))
+
+
+def network(model: Named) -> Plan[Json]:
+    """The live network: each subnet with its spec, what it asks and its share of the gain."""
+    return model.get("/network")
+
+
+def population(model: Named) -> Plan[Json]:
+    """The evolver's genomes, fittest first."""
+    return model.get("/population")
+
+
+def versions(model: Named) -> Plan[list[Json]]:
+    """The history of its network, oldest first."""
+    return list((yield from model.get("/versions"))["versions"])
+
+
+def streams(model: Named, *, after: str | None = None, limit: int | None = None) -> Plan[list[Json]]:
+    """One page of its streams, by name."""
+    return list((yield from model.get("/streams", after=after, limit=limit))["streams"])
+
+
+def past_events(model: Named, *, after: int = 0, limit: int | None = None) -> Plan[list[Event]]:
+    """One page of its events, oldest first."""
+    return list((yield from model.get("/events", after=after, limit=limit))["events"])
+
+
+def swap(
+    model: Named, *, add: Sequence[str] = (), remove: Sequence[str] = (), if_version: int | None = None
+) -> Plan[Json]:
+    """Adds subnets by spec and removes others by id, in one step. Gives the new network."""
+    body = _given(add=add, remove=remove, if_version=if_version)
+    return model.connection.ask(Call("POST", model.path("/swap"), body, repeatable=False))
+
+
+def rollback(model: Named, version: int) -> Plan[Json]:
+    """Brings back the subnets of an earlier version. Gives the new network."""
+    return model.connection.ask(Call("POST", model.path("/rollback"), {"version": version}, repeatable=False))
+
+
+def export(model: Named) -> Plan[bytes]:
+    """The whole model, as the content of one file."""
+    return (yield from model.connection.send(Call("GET", model.path("/export")))).content
+
+
+def import_(model: Named, exported: bytes) -> Plan[Json]:
+    """Makes the model from what `export` gave."""
+    headers = {"Content-Type": "application/octet-stream"}
+    return model.connection.ask(Call("PUT", model.path("/import"), exported, {}, headers, repeatable=False))
+
+
+def _given(**fields: object) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _bodies(rows: Rows | File, chunk_rows: int) -> Iterator[tuple[File, int]]:
+    """Each with the number of rows in it, which for a file only the server knows."""
+    if isinstance(rows, File):
+        yield rows, 0
+    else:
+        for chunk in chunks(rows, chunk_rows):
+            yield File(b'{"rows":%b}' % chunk.array, "application/json"), chunk.size
+
+
+def _ask_of_chunk(model: Named, call: Call, rows_before: int) -> Plan[Json]:
+    try:
+        return (yield from model.connection.ask(call))
+    except LivegraftError as error:
+        error.applied = rows_before
+        if rows_before and isinstance(error, ServerError):
+            error.message = (
+                f"{_renumbered(error.message, rows_before)} (the first {rows_before} rows went through)"
+            )
+        raise
+
+
+def _renumbered(message: str, rows_before: int) -> str:
+    """The server counts rows within a chunk; the caller knows nothing of chunks."""
+    return _ROW_NUMBER.sub(lambda match: f"row {int(match[1]) + rows_before}", message)
+
+
+def _predictions(reply: Json) -> list[Prediction]:
+    predictions: list[Prediction] = reply["predictions"]
+    for prediction in predictions:
+        prediction["version"] = reply["version"]
+    return predictions

@@ -1,0 +1,36 @@
+"""The shapes of what the server answers. At run time they are plain dicts."""
+
+from typing import Any, NotRequired, TypedDict
+
+Json = dict[str, Any]
+
+# Always `id`, `type`, `model` and `time`; the other keys depend on the type.
+Event = dict[str, Any]
+
+
+class Prediction(TypedDict):
+    # A number, or a class in the type it was sent in. None before the model has seen a label.
+    value: Any
+    # Of the network that answered.
+    version: int
+    lower: NotRequired[float | None]
+    upper: NotRequired[float | None]
+    probabilities: NotRequired[dict[str, float]]
+    # In forecasts.
+    stream: NotRequired[str | None]
+    time: NotRequired[str | float | None]
+    horizon: NotRequired[int]
+
+
+class Rejected(TypedDict):
+    row: int
+    error: str
+
+
+class Learned(TypedDict):
+    learned: int
+    duplicates: int
+    rejected: list[Rejected]
+    version: int
+    # For a file: how the server read it, in plain words.
+    inferred: NotRequired[list[str]]

@@ -1,0 +1,146 @@
+"""Dicts and data frames as JSON bodies. Neither pandas nor Polars is imported: the caller has done that."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+Row = Mapping[str, Any]
+
+CHUNK_ROWS = 50_000
+CHUNK_BYTES = 16 << 20
+
+_CONTENT_TYPES = {
+    ".tsv": "text/tab-separated-values",
+    ".json": "application/json",
+    ".jsonl": "application/x-ndjson",
+    ".ndjson": "application/x-ndjson",
+    ".parquet": "application/vnd.apache.parquet",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+class Frame(Protocol):
+    """A pandas or Polars DataFrame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+
+ManyRows = Frame | Iterable[Row]
+Rows = Row | ManyRows
+
+
+@dataclass(frozen=True)
+class File:
+    """A table that the server reads: CSV, Parquet and so on. It travels whole, so it is applied whole."""
+
+    content: bytes
+    content_type: str
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """Its name says what it holds. Any other ending is delimited text."""
+        path = Path(path)
+        return cls(path.read_bytes(), _CONTENT_TYPES.get(path.suffix.lower(), "text/csv"))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A JSON array of rows."""
+
+    array: bytes
+    size: int
+
+
+def chunks(rows: Rows, most_rows: int = CHUNK_ROWS) -> Iterator[Chunk]:
+    """At least one chunk, so that the server has its say about no rows too."""
+    if most_rows < 1:
+        raise ValueError("chunk_rows must be at least 1")
+    if isinstance(rows, str | bytes):
+        raise TypeError("expected a dict, dicts or a data frame; to send a file, use File.read(path)")
+    parts = _parts(rows, most_rows)
+    yield from _within_bytes(next(parts, []))
+    for part in parts:
+        yield from _within_bytes(part)
+
+
+def as_dicts(rows: Rows) -> list[Row]:
+    return [row for chunk in chunks(rows) for row in json.loads(chunk.array)]
+
+
+def _parts(rows: Any, most_rows: int) -> Iterator[Any]:
+    if isinstance(rows, Mapping):
+        yield [rows]
+    elif hasattr(rows, "columns"):
+        for start in range(0, len(rows), most_rows):
+            yield getattr(rows, "iloc", rows)[start : start + most_rows]
+    else:
+        remaining = iter(rows)
+        while part := list(islice(remaining, most_rows)):
+            yield part
+
+
+def _within_bytes(part: Any) -> Iterator[Chunk]:
+    array = _array(part)
+    if len(array) <= CHUNK_BYTES or len(part) == 1:
+        yield Chunk(array, len(part))
+    else:
+        for half in _parts(part, math.ceil(len(part) / 2)):
+            yield from _within_bytes(half)
+
+
+def _array(part: Any) -> bytes:
+    if hasattr(part, "write_json"):
+        return str(part.write_json()).encode()
+    rows = _pandas_rows(part) if hasattr(part, "iloc") else part
+    try:
+        return encode(rows)
+    except ValueError:
+        # JSON has no NaN. Looking for one is slow, so it is done only when there is one.
+        return encode([{name: _finite(value) for name, value in row.items()} for row in rows])
+
+
+def _pandas_rows(frame: Any) -> list[Row]:
+    """Not `to_json`, which rounds. A named index, such as the time, is a column too."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        raise ValueError(f"the frame has two columns named {max(names, key=names.count)!r}")
+    table = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return [dict(zip(names, values, strict=True)) for values in table]
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _plain(value: Any) -> Any:
+    """What `json` cannot write by itself."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if type(value).__name__ == "datetime64":
+        return None if value != value else str(value.astype("datetime64[us]"))
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Decimal):
+        return _finite(float(value))
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "item"):
+        return _finite(value.item())
+    if type(value).__name__ == "UUID":
+        return str(value)
+    raise TypeError(f"cannot send {value!r}: a row holds numbers, text, booleans, times and None")
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, allow_nan=False, default=_plain, separators=(",", ":")).encode()
