@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from service.cli import backtest
-from service.cli.terminal import printable
+from service.cli import backtest, local, remote
+from service.cli.terminal import note
 from service.errors import Refused
 
 app = typer.Typer(
@@ -13,7 +13,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(backtest.backtest)
+for command in local.demo, local.serve, backtest.backtest, local.sample, local.compile_:
+    app.command(command.__name__.rstrip("_"), rich_help_panel="On this machine")(command)
+for command in remote.COMMANDS:
+    app.command(command.__name__.rstrip("_"), rich_help_panel="With a server")(command)
 
 
 def run() -> None:
@@ -25,5 +28,5 @@ def run() -> None:
         message, code = str(error), 1
     except OSError as error:
         message, code = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
-    print(f"error: {printable(message)}", file=sys.stderr)
+    note(f"error: {message}")
     sys.exit(code)

@@ -1,19 +1,21 @@
 """`livegraft backtest`: what a model would have done on a file, with no server."""
 
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from service.cli.predictions_csv import write_table
-from service.cli.setting_options import checked, takes_settings
-from service.cli.terminal import progress, say
+from service import plain_words
+from service.cli.predictions_csv import write_predictions
+from service.cli.setting_options import takes_settings, validated
+from service.cli.terminal import progress, say_all
 from service.errors import Refused
 
 if TYPE_CHECKING:
     from service.backtest import Backtest
+    from service.intake.batch import Batch
+    from service.settings import Settings
 
 # The matrices are small: more threads would spin, and cost more CPU time than they save.
 _THREAD_COUNTS = "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"
@@ -37,8 +39,36 @@ def backtest(
     """Predict each row of a file, then learn its label. Needs no server."""
     os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
     _check_outputs([predictions, report], inputs=[file, test])
-    settings = checked(given)
+    if "target" not in given:
+        raise Refused("say which column to predict with --target")
 
+    from service.settings import Settings
+
+    settings = validated(Settings, given)
+    history, unseen, inferred = _read(file, test, settings)
+    if not as_json:
+        say_all([*inferred, ""])
+    with progress(f"Backtesting {file.name}", len(history)) as advance:
+        from service.backtest import backtest as run
+
+        result = run(history, settings, evolve=not no_evolve, test=unseen, horizon=horizon, progress=advance)
+
+    if predictions:
+        _write_predictions(predictions, result, history if unseen is None else unseen)
+    if report:
+        from service.dashboard.report import render
+
+        report.write_text(render(file.name, result, inferred), encoding="utf-8")
+    if as_json:
+        import msgspec
+
+        print(msgspec.json.encode({**result.summary, "inferred": inferred}).decode())
+    else:
+        say_all(plain_words.backtest(result.summary))
+
+
+def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch", "Batch | None", list[str]]:
+    """The rows to learn, the rows to test on, and what was inferred."""
     from service.intake.batch import Schema
     from service.intake.convert import convert
     from service.intake.files import form_of_path, read_table
@@ -46,26 +76,20 @@ def backtest(
 
     table = read_table(file.read_bytes(), form_of_path(file))
     history = convert(table, settings, Schema(), "learn")
-    inferred = summarise(table, history, settings)
     unseen = None
     if test:
-        unseen = convert(read_table(test.read_bytes(), form_of_path(test)), settings, history.schema, "predict")
-    if not as_json:
-        for line in inferred:
-            say(line)
+        unseen = convert(
+            read_table(test.read_bytes(), form_of_path(test)), settings, history.schema, "predict"
+        )
+    return history, unseen, summarise(table, history, settings)
 
-    with progress(f"Backtesting {file.name}", len(history)) as advance:
-        from service.backtest import backtest as run
 
-        result = run(history, settings, evolve=not no_evolve, test=unseen, horizon=horizon, progress=advance)
+def _write_predictions(path: Path, result: "Backtest", predicted: "Batch") -> None:
+    from service.model.answers import as_json
 
-    if predictions:
-        file_order = (history if unseen is None else unseen).numbers.argsort(kind="stable")
-        write_table(predictions, result.answers.table[file_order], result.answers.classes)
-    if as_json:
-        print(json.dumps({**result.summary, "inferred": inferred}))
-    else:
-        _describe(result)
+    oldest_first = as_json(result.answers)
+    with path.open("w", encoding="utf-8", newline="") as out:
+        write_predictions(out, [oldest_first[row] for row in predicted.numbers.argsort(kind="stable")])
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
@@ -77,7 +101,3 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
         if path.is_dir() or not path.parent.is_dir():
             raise Refused(f"cannot write {path}: name a file in a folder that exists")
         taken.add(path.resolve())
-
-
-def _describe(result: "Backtest") -> None:
-    say(str(result.summary))

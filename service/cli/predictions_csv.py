@@ -1,41 +1,30 @@
 """Predictions as CSV that is safe to open in a spreadsheet."""
 
+import csv
 import json
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from service.intake.batch import Label
+from collections.abc import Mapping, Sequence
+from typing import Any, TextIO
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
-def label_text(label: "Label") -> str:
-    return label if isinstance(label, str) else json.dumps(label)
+def write_predictions(out: TextIO, predictions: Sequence[Mapping[str, Any]]) -> None:
+    """A line for each, in order. One made before any label has empty cells."""
+    last = predictions[-1] if predictions else {}
+    place = [key for key in ("stream", "time", "horizon") if last.get(key) not in (None, "")]
+    classes = list(last.get("probabilities") or ())
+    keys = [*place, "value"] if classes else [*place, "value", "lower", "upper"]
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow([*place, "prediction", *keys[len(place) + 1 :], *(f"p:{label}" for label in classes)])
+    for each in predictions:
+        chances = map((each.get("probabilities") or {}).get, classes)
+        writer.writerow([*(_cell(each.get(key)) for key in keys), *chances])
 
 
-def cell(label: "Label") -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    text = label_text(label)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def write_table(path: "Path", table: "NDArray[np.float64]", classes: "Sequence[Label] | None") -> None:
-    """A line for each row of a model's answers; a row made before any label is empty."""
-    import polars as pl
-
-    if classes is None:
-        frame = pl.DataFrame(table, schema=["prediction", "lower", "upper"], orient="row")
-    else:
-        frame = pl.DataFrame(table, schema=[f"p:{label_text(label)}" for label in classes], orient="row")
-        likeliest = pl.Series([cell(label) for label in classes]).gather(table.argmax(axis=1))
-        frame = frame.select(pl.when(pl.first().is_not_nan()).then(likeliest).alias("prediction"), pl.all())
-    with path.open("wb") as out:
-        frame.fill_nan(None).write_csv(out)
+def _cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return json.dumps(value) if isinstance(value, bool) else value

@@ -3,15 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
 from service.errors import Refused
 
-if TYPE_CHECKING:
-    from service.settings import Settings
-
+T = TypeVar("T")
 Names = list[str] | None
 
 
@@ -22,7 +20,8 @@ def _option(help_text: str, metavar: str | None = None, *flags: str) -> Any:
 def _given_settings(
     target: Annotated[str | None, _option("The column to predict.", "COL")] = None,
     task: Annotated[
-        Literal["regression", "classification"] | None, _option("Inferred from the labels by default.", "TASK")
+        Literal["regression", "classification"] | None,
+        _option("Inferred from the labels by default.", "TASK"),
     ] = None,
     time: Annotated[Names, _option("The timestamp; repeat it for a date and an hour.", "COL")] = None,
     timezone: Annotated[str | None, _option("The zone of the clock, such as Europe/Oslo.", "ZONE")] = None,
@@ -89,15 +88,13 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
     return with_settings
 
 
-def checked(given: dict[str, Any]) -> "Settings":
+def validated(shape: Callable[..., T], given: dict[str, Any]) -> T:
+    """Builds a pydantic model, or names the first option that does not fit."""
     from pydantic import ValidationError
 
-    from service.settings import Settings
-
-    if "target" not in given:
-        raise Refused("say which column to predict with --target")
     try:
-        return Settings(**given)
+        return shape(**given)
     except ValidationError as error:
         first = error.errors()[0]
-        raise Refused(f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")) from None
+        option = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
+        raise Refused(option + first["msg"].removeprefix("Value error, ")) from None

@@ -1,7 +1,7 @@
 """Progress bars and text for a person at a terminal."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -14,6 +14,11 @@ def say(text: str = "") -> None:
     print(printable(text), flush=True)
 
 
+def say_all(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)
+
+
 def note(text: str) -> None:
     """For the person, not for whatever reads the command's output."""
     print(printable(text), file=sys.stderr, flush=True)
@@ -21,7 +26,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Draws a bar if standard error is a terminal. Call what it yields with the amount done so far."""
+    """Draws a bar if standard error is a terminal. Call what it yields with each further amount done."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
@@ -32,4 +37,4 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], N
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(printable(doing), total=total)
-        yield lambda done: bar.update(task, completed=done)
+        yield lambda done: bar.advance(task, done)

@@ -1,0 +1,211 @@
+"""The commands that talk to a server, through the Python client."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from service import plain_words
+from service.cli.predictions_csv import write_predictions
+from service.cli.setting_options import takes_settings
+from service.cli.terminal import note, progress, say, say_all
+from service.errors import Refused
+
+if TYPE_CHECKING:
+    from livegraft import Client, File, Model, Prediction
+
+_URL = "http://127.0.0.1:8000"
+# A person at a terminal should hear of a wrong address within two seconds.
+_RETRIES = 4
+_SHOWN_REJECTIONS = 10
+
+Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
+AnyName = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="All models by default.")]
+Table = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
+Url = Annotated[str, typer.Option("--url", metavar="URL", envvar="LIVEGRAFT_URL", help="The server.")]
+Token = Annotated[str | None, typer.Option(metavar="T", envvar="LIVEGRAFT_TOKEN", help="Its token.")]
+Coverage = Annotated[float | None, typer.Option(metavar="P", help="Of the intervals; 0.9 by default.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@takes_settings
+def learn(
+    given: dict[str, Any],
+    name: Name,
+    file: Table,
+    on_error: Annotated[
+        Literal["skip"] | None, typer.Option(metavar="skip", help="Learn the good rows and list the others.")
+    ] = None,
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
+    """Teach a model the rows of a file. Settings create the model."""
+    table = _read(file)
+    with (
+        _connected(url, token) as client,
+        _made_if_new(client, name, given) as model,
+        progress(f"Learning {file.name}"),
+    ):
+        reply = model.learn(table, on_error=on_error)
+    say_all(reply.get("inferred", ()))
+    for rejected in reply["rejected"][:_SHOWN_REJECTIONS]:
+        note(f"skipped {rejected['error']}")
+    say(plain_words.learned(name, reply))
+
+
+def predict(
+    name: Name,
+    file: Table,
+    coverage: Coverage = None,
+    as_json: AsJson = False,
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
+    """Print a prediction for each row of a file, as CSV."""
+    table = _read(file)
+    with _connected(url, token) as client, progress(f"Predicting {file.name}"):
+        predictions = client.model(name).predict(table, coverage=coverage)
+    _print(predictions, as_json)
+
+
+def forecast(
+    name: Name,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="How far; 1 by default.")] = None,
+    rows: Annotated[Path | None, typer.Option(metavar="FILE", help="Future inputs, a row a step.")] = None,
+    stream: Annotated[list[str] | None, typer.Option(metavar="S", help="All streams by default.")] = None,
+    fill: Annotated[
+        Literal["last"] | None, typer.Option(metavar="last", help="Hold inputs at their last values.")
+    ] = None,
+    coverage: Coverage = None,
+    as_json: AsJson = False,
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
+    """Print the next steps of each stream, as CSV."""
+    table = _read(rows) if rows else None
+    steps = 1 if steps is None and not rows else steps
+    with _connected(url, token) as client, progress("Forecasting"):
+        model = client.model(name)
+        predictions = model.forecast(steps, streams=stream or None, rows=table, fill=fill, coverage=coverage)
+    _print(predictions, as_json)
+
+
+def watch(
+    name: AnyName = None,
+    after: Annotated[int, typer.Option(metavar="ID", min=0, help="Skip the events up to this one.")] = 0,
+    as_json: AsJson = False,
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
+    """Print swaps and other events: those so far, then each as it happens."""
+    with _connected(url, token) as client:
+        if name is not None and name not in {model["name"] for model in client.models()}:
+            note(f"There is no model {name!r} yet. Waiting for it.")
+        for event in (client if name is None else client.model(name)).events(after):
+            if as_json:
+                print(json.dumps(event), flush=True)
+            else:
+                first, *details = plain_words.event(event)
+                say_all(
+                    [f"{plain_words.clock(event['time'])}  {event['model'] or 'server'}: {first}", *details]
+                )
+
+
+def status(name: AnyName = None, as_json: AsJson = False, url: Url = _URL, token: Token = None) -> None:
+    """Say how well a model does and what each of its subnets asks."""
+    with _connected(url, token) as client:
+        if name is None:
+            models = client.models()
+            found: dict[str, Any] = {"models": models}
+            lines = [plain_words.headline(model) for model in models] or ["No models yet."]
+        else:
+            found = client.model(name).status() | {"subnets": client.model(name).network()["subnets"]}
+            lines = [*plain_words.status(found), "", *plain_words.subnets(found["subnets"])]
+    if as_json:
+        print(json.dumps(found))
+    else:
+        say_all(lines)
+
+
+def export(
+    name: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
+    """Save a whole model as one file."""
+    with _connected(url, token) as client, progress(f"Exporting {name}"):
+        content = client.model(name).export()
+    # A full disk must not cost the previous export.
+    unfinished = file.parent / f"{file.name}.part"
+    try:
+        unfinished.write_bytes(content)
+        unfinished.replace(file)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    say(f"Wrote {name} to {file} ({len(content):,} bytes).")
+
+
+def import_(
+    name: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What export wrote.")],
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
+    """Make a model from an exported file."""
+    content = file.read_bytes()
+    with _connected(url, token) as client, progress(f"Importing {name}"):
+        model = client.model(name).import_(content)
+    say(plain_words.headline(model))
+
+
+COMMANDS = learn, predict, forecast, watch, status, export, import_
+
+
+@contextmanager
+def _connected(url: str, token: str | None) -> Iterator["Client"]:
+    from livegraft import Client, LivegraftError, Unreachable
+
+    try:
+        with Client(url, token=token, retries=_RETRIES) as client:
+            yield client
+    except Unreachable as error:
+        raise Refused(f"{error}. Start one with `livegraft serve`, or name yours with --url") from None
+    except (LivegraftError, ValueError) as error:
+        raise Refused(str(error)) from None
+
+
+@contextmanager
+def _made_if_new(client: "Client", name: str, settings: dict[str, Any]) -> Iterator["Model"]:
+    """A model made for a file that is then refused goes again, so that a misspelt setting can be retyped."""
+    from livegraft import ServerError
+
+    model = client.model(name)
+    is_new = name not in {each["name"] for each in client.models()}
+    if is_new and "target" not in settings:
+        raise Refused(f"there is no model {name!r}: to create it, say which column to predict with --target")
+    if settings:
+        client.create(name, **settings)
+    try:
+        yield model
+    except ServerError:
+        if is_new and not any(model.status()[count] for count in ("rows_learned", "streams")):
+            model.delete()
+        raise
+
+
+def _read(path: Path) -> "File":
+    from livegraft import File
+
+    return File.read(path)
+
+
+def _print(predictions: list["Prediction"], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"predictions": predictions}))
+    else:
+        write_predictions(sys.stdout, predictions)
