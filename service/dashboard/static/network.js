@@ -1,0 +1,97 @@
+// The network as a graph: columns on the left, subnets in the middle, the readout on the right.
+
+import { $, fill, html, svg } from "./dom.js";
+import { count, percent, short } from "./words.js";
+
+const SHOWN_INPUTS = 14;
+const ORIGINS = { base: "there from the start", evolved: "evolved in version", manual: "added in version" };
+
+let shown = { subject: null, subnets: [], cards: new Map(), inputs: new Map() };
+
+function facts(subnet) {
+  const origin = subnet.origin === "base" ? ORIGINS.base : `${ORIGINS[subnet.origin]} ${subnet.since}`;
+  const support = `${count(subnet.support, "row")} of support`;
+  return [origin, support, ...(subnet.recurrent ? ["recurrent"] : [])].join(" · ");
+}
+
+function newCard(subnet, hasJustCome) {
+  const sources = [...subnet.reads, ...subnet.built_from.map((id) => `subnet ${id}`)].join(", ");
+  const summary = html(
+    "summary",
+    {},
+    html("span", { class: "asks" }, short(subnet.asks, 200)),
+    html("b", { class: "share" }),
+    html("small", { class: "facts" }),
+    html("span", { class: "bar" }, html("i")),
+  );
+  const about = `Subnet ${subnet.id} has ${count(subnet.modules, "module")}${sources && `, built from ${sources}`}.`;
+  const details = html("details", {}, summary, html("p", {}, about), html("pre", {}, subnet.spec));
+  const card = html("li", { class: `${subnet.origin} ${hasJustCome ? "new" : ""}` }, details);
+  card.onanimationend = () => card.classList.remove("new");
+  card.onpointerenter = card.onpointerleave = drawEdges;
+  return card;
+}
+
+function update(card, subnet) {
+  card.querySelector(".share").textContent = percent(subnet.share);
+  card.querySelector(".facts").textContent = facts(subnet);
+  card.querySelector(".bar i").style.width = percent(subnet.share, 1);
+  return card;
+}
+
+// The columns that carry most of the gain get a node each, and the others share one.
+function inputNodes(subnets) {
+  const weights = new Map();
+  for (const { reads, share } of subnets) {
+    for (const name of reads) weights.set(name, (weights.get(name) ?? 0) + share / reads.length);
+  }
+  const names = [...weights.keys()];
+  const kept = new Set(names.toSorted((a, b) => weights.get(b) - weights.get(a)).slice(0, SHOWN_INPUTS));
+  const others = html("li", {}, `${names.length - kept.size} more`);
+  const node = (name) => (kept.has(name) ? html("li", { title: name }, name) : others);
+  return new Map(names.toSorted((a, b) => kept.has(b) - kept.has(a)).map((name) => [name, node(name)]));
+}
+
+function drawEdges() {
+  const frame = $("network").getBoundingClientRect();
+  const port = (node, side) => {
+    const box = node.getBoundingClientRect();
+    return [box[side] - frame.left, (box.top + box.bottom) / 2 - frame.top];
+  };
+  const edges = [];
+  for (const subnet of shown.subnets) {
+    const card = shown.cards.get(subnet.id);
+    const kind = `${subnet.origin} ${card.matches(":hover") ? "pointed" : ""}`;
+    const edge = (style, [x0, y0], [x1, y1], width, bend = (x0 + x1) / 2) => {
+      const d = `M${x0} ${y0}C${bend} ${y0} ${bend} ${y1} ${x1} ${y1}`;
+      edges.push(svg("path", { d, class: `${style} ${kind}`, "stroke-width": width }));
+    };
+    const inlet = port(card, "left");
+    for (const input of new Set(subnet.reads.map((name) => shown.inputs.get(name)))) {
+      edge("reads", port(input, "right"), inlet, 1.25);
+    }
+    for (const older of subnet.built_from.map((id) => shown.cards.get(id)).filter(Boolean)) {
+      edge("builds", port(older, "left"), inlet, 1.5, inlet[0] - 36);
+    }
+    if (subnet.share > 0)
+      edge("feeds", port(card, "right"), port($("readout"), "left"), 1 + 16 * subnet.share);
+  }
+  $("edges").replaceChildren(...edges);
+}
+
+export function drawNetwork(subject, network, target) {
+  // A card lives as long as its subnet, so that it stays open and only a newcomer lights up.
+  const isSame = shown.subject === subject;
+  const cardOf = (subnet) => (isSame && shown.cards.get(subnet.id)) || newCard(subnet, isSame);
+  const cards = new Map(network.subnets.map((subnet) => [subnet.id, update(cardOf(subnet), subnet)]));
+  shown = { subject, subnets: network.subnets, cards, inputs: inputNodes(network.subnets) };
+  const items = [...cards.values()];
+  if (items.length !== $("subnets").children.length || items.some((card) => !card.isConnected)) {
+    $("subnets").replaceChildren(...items);
+  }
+  $("inputs").replaceChildren(...new Set(shown.inputs.values()));
+  fill($("readout"), [html("small", {}, "readout"), html("b", { title: target }, target)]);
+  drawEdges();
+}
+
+new ResizeObserver(drawEdges).observe($("network"));

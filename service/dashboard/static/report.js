@@ -1,0 +1,42 @@
+// Fills the page once, from the results of a backtest that it holds.
+
+import { drawLosses, drawPredictions } from "./charts.js";
+import { $, fill, html } from "./dom.js";
+import { drawFigures, quality } from "./figures.js";
+import { drawGenome } from "./genome.js";
+import { drawNetwork } from "./network.js";
+import { drawVersions } from "./versions.js";
+import { against, count, number, whole } from "./words.js";
+
+const { file, target, ordered, inferred, summary, events, recent, network, population } = JSON.parse(
+  $("results").text,
+);
+const { forecast, metric } = summary;
+
+const figures = [
+  ...quality(summary, "Overall"),
+  ["Rows predicted", whole(summary.rows), "without seeing their labels"],
+  ["Evolved swaps", whole(summary.swaps), `from ${count(summary.candidates, "candidate")}`],
+];
+if (forecast) {
+  const name = `Forecast MAE, ${count(forecast.by_horizon.length, "step")}`;
+  figures.push([name, number(forecast.mae), against(forecast.mae, forecast.baseline_mae)]);
+}
+
+document.title = `${file} · livegraft`;
+$("subject").textContent = `Backtest of ${file}, predicting ${target}`;
+$("model").hidden = $("file").hidden = false;
+fill(
+  $("inferred"),
+  inferred.map((line) => html("li", {}, line)),
+);
+drawFigures(figures);
+drawPredictions(file, recent, { target, metric, ordered });
+drawLosses(file, recent, events, metric);
+drawNetwork(file, network, target);
+drawVersions(
+  events.filter((event) => event.type === "swap"),
+  events,
+  false,
+);
+drawGenome(population);
