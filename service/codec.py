@@ -1,0 +1,103 @@
+"""Trees of plain values and arrays as bytes, for the store and the export file. Nothing is pickled.
+
+A packed tree is the length of its outline, the outline in MessagePack, and then the bytes of each array
+in the order of the outline. Arrays stay out of the outline so that packing a large model copies nothing.
+"""
+
+import math
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from service.errors import Refused
+
+Piece = bytes | memoryview
+
+_LENGTH = struct.Struct("<Q")
+_ARRAY = 1  # MessagePack extension code
+_NAMES = {
+    np.dtype(name): name
+    for name in ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<f4", "<f8")
+}
+_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+_encode = msgspec.msgpack.encode
+_decode_layout = msgspec.msgpack.Decoder(tuple[str, tuple[int, ...]]).decode
+
+
+def pack(tree: Any) -> bytes:
+    outline, arrays = _take_apart(tree)
+    return b"".join([outline, *arrays])
+
+
+def pack_pieces(tree: Any, size: int) -> list[Piece]:
+    """What `pack` gives, cut into pieces of `size` bytes. They may share memory with the tree's arrays."""
+    outline, arrays = _take_apart(tree)
+    buffers = [memoryview(outline), *(array.reshape(-1).view(np.uint8).data for array in arrays)]
+    return list(_cut(buffers, size))
+
+
+def unpack(data: Piece | bytearray, max_outline: float = math.inf) -> Any:
+    """The tree, with arrays of its own. Any other bytes raise Refused."""
+    view = memoryview(data)
+
+    def read_array(code: int, layout: memoryview) -> NDArray[Any]:
+        nonlocal offset
+        name, shape = _decode_layout(layout)
+        if code != _ARRAY or name not in _DTYPES or len(shape) > 8 or min(shape, default=0) < 0:
+            raise ValueError("not an array")
+        array = np.frombuffer(view, _DTYPES[name], math.prod(shape), offset).reshape(shape)
+        offset += array.nbytes
+        # Compiled code takes a boolean for 0 or 1, whatever byte it holds.
+        return np.array(array.view(np.uint8) != 0) if array.dtype == np.bool_ else array.copy()
+
+    try:
+        (length,) = _LENGTH.unpack_from(view)
+        if length > min(max_outline, len(view)):
+            raise ValueError("the outline is too long")
+        offset = _LENGTH.size + length
+        tree = msgspec.msgpack.decode(view[_LENGTH.size : offset], ext_hook=read_array)
+        if offset != len(view):
+            raise ValueError("the length is wrong")
+    except (
+        ValueError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+        struct.error,
+        msgspec.MsgspecError,
+    ) as error:
+        raise Refused(f"damaged data: {error}") from error
+    return tree
+
+
+def _take_apart(tree: Any) -> tuple[bytes, list[Any]]:
+    arrays = []
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays.append(value if value.flags.c_contiguous else value.copy())
+            return msgspec.msgpack.Ext(_ARRAY, _encode((_NAMES[value.dtype], value.shape)))
+        if isinstance(value, np.generic):
+            return value.item()
+        raise TypeError(f"a {type(value).__name__} cannot be packed")
+
+    outline = _encode(tree, enc_hook=set_aside)
+    return _LENGTH.pack(len(outline)) + outline, arrays
+
+
+def _cut(buffers: Iterable[memoryview], size: int) -> Iterator[Piece]:
+    parts: list[memoryview] = []
+    room = size
+    for buffer in buffers:
+        while len(buffer) >= room:
+            yield b"".join([*parts, buffer[:room]]) if parts else buffer[:room]
+            buffer, parts, room = buffer[room:], [], size
+        if buffer:
+            parts.append(buffer)
+            room -= len(buffer)
+    if parts:
+        yield b"".join(parts)

@@ -1,0 +1,1 @@
+"""What makes a Model a durable, concurrent, self-improving service. `host.Host` is the way in."""

@@ -1,0 +1,35 @@
+"""A model as one file: a mark, the format version, a checksum, and the packed snapshot."""
+
+import struct
+import zlib
+from typing import Any
+
+from service.codec import pack_pieces, unpack
+from service.errors import Refused
+from service.limits import MAX_IMPORT_OUTLINE_BYTES
+from service.model.model import Model
+
+EXPORT_FORMAT = 1
+_MARK = b"livegraft model\n"
+_HEAD = struct.Struct(f"<{len(_MARK)}sII")
+
+
+def write_export(snapshot: Any) -> bytes:
+    pieces = pack_pieces(snapshot, 1 << 24)
+    checksum = 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    return b"".join([_HEAD.pack(_MARK, EXPORT_FORMAT, checksum), *pieces])
+
+
+def read_export(data: bytes) -> Model:
+    """The checksum only finds accidents. `unpack` and `Model.restore` check what a forger could change."""
+    if len(data) < _HEAD.size or not data.startswith(_MARK):
+        raise Refused("this is not a livegraft export file")
+    _, found, checksum = _HEAD.unpack_from(data)
+    if found != EXPORT_FORMAT:
+        raise Refused(f"the file has export format {found}; this livegraft reads format {EXPORT_FORMAT}")
+    packed = memoryview(data)[_HEAD.size :]
+    if zlib.crc32(packed) != checksum:
+        raise Refused("the export file is damaged or cut short")
+    return Model.restore(unpack(packed, MAX_IMPORT_OUTLINE_BYTES))

@@ -1,0 +1,198 @@
+"""All models of one server, by name."""
+
+import asyncio
+import gc
+import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, nullcontext, suppress
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from service.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
+from service.host.events import Events
+from service.host.export import read_export
+from service.host.hosted import HostedModel
+from service.host.journal import CHECKPOINT
+from service.host.records import Records
+from service.host.recovery import Recovered, checkpoint_tree
+from service.host.search import Search
+from service.host.store import Statement, Store
+from service.host.versions import forget_versions
+from service.host.workers import Workers
+from service.host.writer import Identity, Storage, Writer, load
+from service.limits import MAX_MODELS, MAX_NAME_LENGTH
+from service.model.model import Model
+from service.model.warmup import compile_kernels
+from service.settings import Settings
+
+_TICK_SECONDS = 0.1
+_LAST_CHECKPOINT_SECONDS = 1.5
+# Enough that one model's long work never keeps another's from starting.
+_THREADS = 64
+# How long a thread may keep the interpreter from the event loop. The default is ten times this.
+_SWITCH_SECONDS = 0.0005
+
+
+class Host:
+    def __init__(self, folder: Path, evolvers: int | None = None, scheduler: str | None = None) -> None:
+        """Locks the data folder and opens the store. `evolvers=None` is one fewer than the cores."""
+        self.workers = Workers(evolvers, scheduler)
+        self._store = Store(folder)
+        self.events = Events(self._store)
+        self._storage = Storage(self._store, Records(self._store), self.events)
+        self._models: dict[str, HostedModel] = {}
+        # Models that the store holds only in part: the key, and what is wrong. They can only be deleted.
+        self._damaged: dict[str, tuple[int, str]] = {}
+        self._last_key = 0
+        self._naming = asyncio.Lock()
+        self._search = Search(self.workers, self._models.values())
+        self._ticking: asyncio.Task[None] | None = None
+
+    @property
+    def writable(self) -> bool:
+        return self._store.failure is None
+
+    async def start(self) -> None:
+        """Loads the kernels, recovers every model and starts the search."""
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "model"))
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        self.workers.start()
+        compile_kernels()
+        # More threads would compete with serving, and could change the last digits of a replay.
+        threadpool_limits(1)
+        await self.events.start()
+        self._last_key = await self._store.last_key("models")
+        for key, name, settings in await self._store.query("SELECT key, name, settings FROM models"):
+            await self._recover(Identity(key, name, Settings.model_validate_json(settings)))
+        with suppress(Unavailable):
+            await self._storage.records.discard("model NOT IN (SELECT key FROM models)")
+        # A full collection would otherwise walk all of numba's objects, and stall every request meanwhile.
+        gc.freeze()
+        self._ticking = asyncio.create_task(self._tick())
+
+    async def close(self) -> None:
+        """Call it after the last request. It only makes the next start quicker: all is on disk already."""
+        self.events.close()
+        if self._ticking is not None:
+            self._ticking.cancel()
+        await self._search.stop()
+        await self.workers.close()
+        writers = [hosted.writer for hosted in self._models.values()]
+        with suppress(TimeoutError, Refused):
+            async with asyncio.timeout(_LAST_CHECKPOINT_SECONDS):
+                for writer in writers:
+                    if writer.journal.has_news:
+                        await writer.to_the_end(writer.checkpoint())
+        for writer in writers:
+            await writer.stop()
+        await self._store.close()
+
+    def get(self, name: str) -> HostedModel:
+        try:
+            return self._models[name]
+        except KeyError:
+            if name in self._damaged:
+                raise Unavailable(self._damaged[name][1]) from None
+            raise NotFound(f"there is no model {name[:MAX_NAME_LENGTH]!r}") from None
+
+    def models(self) -> list[HostedModel]:
+        return [self._models[name] for name in sorted(self._models)]
+
+    async def create(self, name: str, settings: Settings) -> tuple[HostedModel, bool]:
+        """The model, and whether it is new. Raises Conflict if it exists with other settings."""
+        return await asyncio.shield(self._create(name, settings))
+
+    async def import_model(self, name: str, data: bytes) -> HostedModel:
+        """A new model from an export file, which need not be trusted."""
+        self._require_room_for(name)
+        return await asyncio.shield(self._import(name, await asyncio.to_thread(read_export, data)))
+
+    async def delete(self, name: str) -> None:
+        """Removes a model with its versions and events."""
+        await asyncio.shield(self._delete(name))
+
+    async def _create(self, name: str, settings: Settings) -> tuple[HostedModel, bool]:
+        async with self._naming:
+            if hosted := self._models.get(name):
+                _require_alike(hosted, settings)
+                return hosted, False
+            self._require_room_for(name)
+            return await self._add(name, Recovered(Model(settings)), "created"), True
+
+    async def _import(self, name: str, model: Model) -> HostedModel:
+        async with self._naming:
+            self._require_room_for(name)
+            # Position 0 would stand for an empty model. A second checkpoint is due at once, as a spare.
+            state = Recovered(model, checkpoint=1, position=1, replay_seconds=math.inf)
+            return await self._add(name, state, "imported")
+
+    async def _add(self, name: str, state: Recovered, cause: str) -> HostedModel:
+        await self._store.require_writable()
+        key = self._last_key = self._last_key + 1
+        writer = Writer(self._storage, Identity(key, name, state.model.settings), state)
+        statements: list[Statement] = [
+            ("INSERT INTO models VALUES (?, ?, ?)", (key, name, state.model.settings.model_dump_json())),
+            *writer.versions.begin(state.model, cause),
+        ]
+        async with AsyncExitStack() as stack:
+            if state.checkpoint:
+                tree = await asyncio.to_thread(checkpoint_tree, state.model, state.receipts)
+                staged = await stack.enter_async_context(self._storage.records.staged(tree))
+                statements.append(staged.insert(key, CHECKPOINT, state.checkpoint))
+            await self._store.commit(statements)
+        return self._serve(writer)
+
+    async def _delete(self, name: str) -> None:
+        async with self._naming:
+            writer = None if name in self._damaged else self.get(name).writer
+            key = writer.identity.key if writer else self._damaged[name][0]
+            await self._store.require_writable()
+            forget = [("DELETE FROM models WHERE key = ?", (key,)), self.events.forget(name)]
+            with writer.retiring() if writer else nullcontext():
+                await self._store.commit([*forget, *forget_versions(key)])
+            self._models.pop(name, None)
+            self._damaged.pop(name, None)
+        # What is left if this fails goes at the next start.
+        with suppress(Unavailable):
+            await self._storage.records.discard("model = ?", key)
+
+    async def _recover(self, identity: Identity) -> None:
+        try:
+            self._serve(Writer(self._storage, identity, await load(self._storage, identity)))
+        except Unavailable as error:
+            self._damaged[identity.name] = identity.key, f"{error}; restore a backup, or delete the model"
+            await self.events.report(identity.name, {"type": "store_damage", "error": str(error)})
+
+    def _serve(self, writer: Writer) -> HostedModel:
+        hosted = self._models[writer.identity.name] = HostedModel(writer, searched=self.workers.count > 0)
+        return hosted
+
+    def _require_room_for(self, name: str) -> None:
+        if (
+            not 0 < len(name) <= MAX_NAME_LENGTH
+            or "/" in name
+            or not name.isprintable()
+            or name in (".", "..")
+        ):
+            raise Refused(f"a model's name is 1 to {MAX_NAME_LENGTH} printable characters without '/'")
+        if name in self._models or name in self._damaged:
+            raise Conflict(f"model {name!r} exists already; delete it first")
+        if len(self._models) >= MAX_MODELS:
+            raise TooLarge(f"a server holds at most {MAX_MODELS:,} models")
+
+    async def _tick(self) -> None:
+        """Looking a few times a second keeps all this out of the path of a request."""
+        while True:
+            for hosted in self._models.values():
+                hosted.writer.keep_up()
+            self._search.give_turns()
+            await asyncio.sleep(_TICK_SECONDS)
+
+
+def _require_alike(hosted: HostedModel, settings: Settings) -> None:
+    if settings not in (hosted.settings, hosted.writer.identity.settings):
+        given, has = settings.model_dump(mode="json"), hosted.settings.model_dump(mode="json")
+        differences = "; ".join(f"{key} is {has[key]!r}" for key in has if has[key] != given[key])
+        raise Conflict(f"model {hosted.name!r} exists with other settings: {differences[:400]}")

@@ -1,0 +1,52 @@
+"""Work on many rows, cut so that nobody waits long for the model."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from service.host.writer import Writer
+from service.intake.batch import Batch
+
+T = TypeVar("T")
+
+_INLINE_SECONDS = 0.002
+_INLINE_ROWS = 256
+_SLICE_SECONDS = 0.004
+_SLICE_ROWS = 8192
+
+
+class Pace:
+    """What a row costs a model. That ranges from a microsecond to milliseconds, so it is measured."""
+
+    def __init__(self) -> None:
+        # How many rows may run on the event loop.
+        self.inline_rows = 16
+        self.slice_rows = 64
+
+    def note(self, rows: int, seconds: float) -> None:
+        # Growth is gradual, as rows that were cheap (duplicates, say) tell little about the next.
+        rate = rows / max(seconds, 1e-9)
+        self.slice_rows = max(1, min(int(rate * _SLICE_SECONDS), 2 * self.slice_rows, _SLICE_ROWS))
+        self.inline_rows = max(1, min(int(rate * _INLINE_SECONDS), self.slice_rows, _INLINE_ROWS))
+
+
+async def in_slices(
+    writer: Writer, pace: Pace, batch: Batch, work: Callable[[Batch], T]
+) -> tuple[list[T], float]:
+    """The result of each slice, and the CPU-seconds of all. The caller holds the model."""
+
+    def timed(start: int, stop: int) -> tuple[T, float]:
+        began = time.thread_time()
+        return work(batch.slice(start, stop)), time.thread_time() - began
+
+    results: list[T] = []
+    start, total = 0, 0.0
+    while start < len(batch) or not results:
+        stop = min(start + pace.slice_rows, len(batch))
+        result, seconds = await writer.alone(timed, start, stop)
+        # A short last slice is mostly overhead.
+        if stop < len(batch) or not results:
+            pace.note(stop - start, seconds)
+        results.append(result)
+        start, total = stop, total + seconds
+    return results, total

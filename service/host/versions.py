@@ -1,0 +1,90 @@
+"""The history of a model's network, with the specs that a rollback needs."""
+
+import sqlite3
+from typing import Any
+
+import msgspec
+
+from service.codec import pack, unpack
+from service.errors import NotFound
+from service.host.events import now
+from service.host.store import Statement, Store
+from service.limits import MAX_KEPT_VERSIONS
+from service.model.model import Model
+
+Json = dict[str, Any]
+
+_ADD_SUBNETS = "INSERT OR REPLACE INTO subnets SELECT ?, key, NULL, value FROM json_each(?)"
+_REMOVE_SUBNETS = "UPDATE subnets SET removed = ? WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+
+
+class Versions:
+    def __init__(self, store: Store, key: int, model: Model) -> None:
+        self._store = store
+        self._key = key
+        self._live = [subnet["id"] for subnet in model.network()["subnets"]]
+
+    def begin(self, model: Model, cause: str) -> list[Statement]:
+        """Records the version with which a model is created or imported."""
+        self._live = []
+        subnets = model.network()["subnets"]
+        return self.record(
+            {"version": model.version, "row": model.rows, "cause": cause, "added": subnets, "removed": []}
+        )
+
+    def record(self, swap: Json) -> list[Statement]:
+        """What to commit with a swap event."""
+        version, specs = swap["version"], {subnet["id"]: subnet["spec"] for subnet in swap["added"]}
+        removed = [subnet["id"] for subnet in swap["removed"] if subnet["id"] not in specs]
+        self._live = [each for each in dict.fromkeys([*self._live, *specs]) if each not in removed]
+        entry = {
+            "version": version,
+            "time": now(),
+            "subnets": self._live,
+            **{key: swap.get(key) for key in ("row", "cause", "loss_before", "loss_after")},
+            **{key: [_in_brief(subnet) for subnet in swap[key]] for key in ("added", "removed")},
+        }
+        statements: list[Statement] = [
+            ("INSERT INTO versions VALUES (?, ?, ?)", (self._key, version, pack(entry))),
+            (_ADD_SUBNETS, (self._key, _as_json(specs))),
+            (_REMOVE_SUBNETS, (version, self._key, _as_json(removed))),
+        ]
+        if (expired := version - MAX_KEPT_VERSIONS) >= 0:
+            statements += [
+                ("DELETE FROM versions WHERE model = ? AND version <= ?", (self._key, expired)),
+                ("DELETE FROM subnets WHERE model = ? AND removed <= ?", (self._key, expired + 1)),
+            ]
+        return statements
+
+    async def history(self) -> list[Json]:
+        """Oldest first."""
+        query = "SELECT data FROM versions WHERE model = ? ORDER BY version"
+        return await self._store.read(
+            lambda connection: [unpack(data) for (data,) in connection.execute(query, (self._key,))]
+        )
+
+    async def specs(self, version: int) -> list[str]:
+        return await self._store.read(lambda connection: self._specs(connection, version))
+
+    def _specs(self, connection: sqlite3.Connection, version: int) -> list[str]:
+        span = "SELECT min(version), max(version) FROM versions WHERE model = ?"
+        oldest, newest = connection.execute(span, (self._key,)).fetchone()
+        if oldest is None or not oldest <= version <= newest:
+            raise NotFound(f"there is no version {version}; versions {oldest} to {newest} are kept")
+        query = "SELECT data FROM versions WHERE model = ? AND version <= ? ORDER BY version DESC"
+        ids = unpack(connection.execute(f"{query} LIMIT 1", (self._key, version)).fetchone()[0])["subnets"]
+        query = "SELECT id, spec FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+        specs = dict(connection.execute(query, (self._key, _as_json(ids))))
+        return [specs[each] for each in ids]
+
+
+def forget_versions(key: int) -> list[Statement]:
+    return [(f"DELETE FROM {table} WHERE model = ?", (key,)) for table in ("versions", "subnets")]
+
+
+def _in_brief(subnet: Json) -> Json:
+    return {"id": subnet["id"], "asks": subnet["asks"]}
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,215 @@
+"""The one writer of a model. It keeps the model in memory and the model in the store the same.
+
+A write is applied, then committed, then answered. If anything fails in between, memory is ahead of the
+store: the journal takes no further entry until the model has been loaded again.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from service.errors import NotFound, Refused, Unavailable
+from service.host.access import Access
+from service.host.entries import Entry
+from service.host.events import Events
+from service.host.journal import Journal
+from service.host.records import Records, Staged
+from service.host.recovery import Recovered, checkpoint_tree, recover
+from service.host.store import Cursor, Statement, Store
+from service.host.versions import Versions
+from service.model.model import Model
+from service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What all models share."""
+
+    store: Store
+    records: Records
+    events: Events
+
+
+@dataclass(frozen=True)
+class Identity:
+    key: int
+    name: str
+    # As it was created; its effort may have changed since.
+    settings: Settings
+
+
+async def load(storage: Storage, identity: Identity) -> Recovered:
+    """Raises Unavailable if the store does not hold all of the model."""
+    try:
+        state = await storage.store.read_at_length(lambda db: recover(db, identity.key, identity.settings))
+    except Exception as error:
+        message = f"model {identity.name!r} cannot be loaded from the store: {error}"
+        logger.error("%s", message, exc_info=not isinstance(error, Refused))
+        raise Unavailable(message) from error
+    for damage in state.damage:
+        logger.warning("Model %r: %s; an earlier state and the journal were used", identity.name, damage)
+        await storage.events.report(identity.name, {"type": "store_damage", "error": damage})
+    return state
+
+
+class Writer:
+    def __init__(self, storage: Storage, identity: Identity, state: Recovered) -> None:
+        self.storage = storage
+        self.identity = identity
+        self.access = Access(state.model)
+        # Held from the start of a swap to its commit. A replay needs both, so no checkpoint may part them.
+        self.reshaping = asyncio.Lock()
+        self.closed = False
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._upkeep: asyncio.Task[None] | None = None
+        self._adopt(state)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a quick write may run now."""
+        return not (self.access.held or self.journal.cursor.broken or self.storage.store.failure)
+
+    async def ready(self, *, to_hold: bool = False) -> None:
+        """Returns at a moment when a write may run."""
+        while not self.is_ready:
+            self.require_open()
+            if self.storage.store.failure:
+                await self.storage.store.require_writable()
+            elif self.access.held:
+                await self.access.free(to_hold=to_hold)
+            else:
+                await self.to_the_end(self._reload())
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise NotFound(f"there is no model {self.identity.name!r} any more")
+
+    @asynccontextmanager
+    async def holding(self, *, to_write: bool) -> AsyncIterator[Model]:
+        """Keeps other writers out. Use it only within `to_the_end`, as a thread cannot be cancelled."""
+        await (self.ready(to_hold=True) if to_write else self.access.free(to_hold=True))
+        self.access.held = True
+        try:
+            yield self.model
+        finally:
+            self.access.release()
+
+    async def alone(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Lets the holder use the model in a thread. Readers wait, and have their turn straight after."""
+        self.require_open()
+        self.access.shown = None
+        try:
+            return await asyncio.to_thread(work, *arguments)
+        finally:
+            self.access.show(self.model)
+            await asyncio.sleep(0)
+
+    def change(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Calls a method that changes the model. Follow it with `commit` before anyone else may write."""
+        try:
+            return method(*arguments)
+        except Refused:
+            raise
+        except BaseException:
+            self.distrust()
+            raise
+
+    def commit(self, entry: Entry, seconds: float, attachment: Staged | None = None) -> asyncio.Future[None]:
+        """Journals a change that the model has made, together with its events."""
+        self.require_open()
+        events = self.model.take_events()
+        if not events:
+            return self.journal.append(entry, seconds, attachment, ())
+        committed = self.journal.append(entry, seconds, attachment, self.change(self._statements, events))
+        self.storage.events.announce()
+        return committed
+
+    def distrust(self) -> None:
+        """The model may hold a change that the journal does not."""
+        self.journal.cursor.broken = True
+
+    def to_the_end(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        """Runs work that goes on even if whoever awaits it is cancelled."""
+        return asyncio.shield(self._spawn(work))
+
+    def keep_up(self) -> None:
+        """Begins a reload or a checkpoint if one is due. Call it a few times a second."""
+        if self._upkeep is not None and not self._upkeep.done():
+            return
+        if self.journal.cursor.broken:
+            if not self._reload_failed:
+                self._upkeep = self._spawn(self._attend(self._reload()))
+        elif self.journal.checkpoint_due and not self.storage.store.failure:
+            self._upkeep = self._spawn(self._attend(self.checkpoint()))
+
+    async def checkpoint(self) -> None:
+        async with self.reshaping, self.holding(to_write=True) as model:
+            journal, position = self.journal, self.journal.begin_checkpoint()
+            tree = await asyncio.to_thread(checkpoint_tree, model, self.receipts)
+        await journal.save_checkpoint(tree, position)
+
+    @contextmanager
+    def retiring(self) -> Iterator[None]:
+        """No write succeeds from here on, unless the block fails."""
+        self.closed = True
+        self.distrust()
+        try:
+            yield
+        except BaseException:
+            self.closed = False
+            raise
+
+    async def stop(self) -> None:
+        self.closed = True
+        self.distrust()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _statements(self, events: list[dict[str, Any]]) -> list[Statement]:
+        swaps = [event for event in events if event["type"] == "swap"]
+        versions = [statement for swap in swaps for statement in self.versions.record(swap)]
+        return versions + self.storage.events.issue(self.identity.name, events)
+
+    def _adopt(self, state: Recovered) -> None:
+        store, key = self.storage.store, self.identity.key
+        self.model = state.model
+        self.receipts = state.receipts
+        self.versions = Versions(store, key, state.model)
+        self.journal = Journal(store, self.storage.records, Cursor(key, state.position), state.checkpoint)
+        self.journal.checkpoint_bytes = state.checkpoint_bytes
+        self.journal.replay_seconds = math.inf if state.damage else state.replay_seconds
+        self.access.show(state.model)
+        self._reload_failed = False
+
+    async def _reload(self) -> None:
+        """Readers keep the old model meanwhile."""
+        async with self.holding(to_write=False):
+            if self.journal.cursor.broken and not self.closed:
+                await self.storage.store.settle()
+                self._reload_failed = True
+                state = await load(self.storage, self.identity)
+                self.require_open()
+                self._adopt(state)
+
+    async def _attend(self, upkeep: Coroutine[Any, Any, None]) -> None:
+        try:
+            # The store has logged why it cannot be written, and the next write finds out again.
+            with suppress(Refused):
+                await upkeep
+        except Exception:
+            logger.exception("The upkeep of model %r failed", self.identity.name)
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
