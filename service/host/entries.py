@@ -1,5 +1,7 @@
 """What the journal holds: one entry for each change of a model. `recovery` replays them."""
 
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -52,13 +54,16 @@ Entry = Learn | Predict | Configure | BeginSwap | CommitSwap
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Entry).decode
 
+_FIELDS = [field.name for field in fields(Batch) if field.name not in ("schema", "rejected")]
+_of_fields = attrgetter(*_FIELDS)
+
 
 def rows_tree(batch: Batch, known: Schema) -> dict[str, Any]:
     """Leaves out a schema that the model has already, as it would dwarf a single row."""
     schema = None if batch.schema is known or batch.schema == known else batch.schema.to_tree()
-    return vars(batch) | {"schema": schema, "rejected": ()}
+    return {"schema": schema, **dict(zip(_FIELDS, _of_fields(batch), strict=True))}
 
 
 def rows_from_tree(tree: dict[str, Any], known: Schema) -> Batch:
     schema = known if tree["schema"] is None else Schema.from_tree(tree["schema"])
-    return Batch(**tree | {"schema": schema, "rejected": ()})
+    return Batch(**tree | {"schema": schema})

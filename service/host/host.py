@@ -22,7 +22,7 @@ from service.host.store import Statement, Store
 from service.host.versions import forget_versions
 from service.host.workers import Workers
 from service.host.writer import Identity, Storage, Writer, load
-from service.limits import MAX_MODELS, MAX_NAME_LENGTH
+from service.limits import MAX_MODELS, MAX_MODEL_NAME_LENGTH
 from service.model.model import Model
 from service.model.warmup import compile_kernels
 from service.settings import Settings
@@ -95,7 +95,7 @@ class Host:
         except KeyError:
             if name in self._damaged:
                 raise Unavailable(self._damaged[name][1]) from None
-            raise NotFound(f"there is no model {name[:MAX_NAME_LENGTH]!r}") from None
+            raise NotFound(f"there is no model {name[:MAX_MODEL_NAME_LENGTH]!r}") from None
 
     def models(self) -> list[HostedModel]:
         return [self._models[name] for name in sorted(self._models)]
@@ -171,12 +171,12 @@ class Host:
 
     def _require_room_for(self, name: str) -> None:
         if (
-            not 0 < len(name) <= MAX_NAME_LENGTH
+            not 0 < len(name) <= MAX_MODEL_NAME_LENGTH
             or "/" in name
             or not name.isprintable()
             or name in (".", "..")
         ):
-            raise Refused(f"a model's name is 1 to {MAX_NAME_LENGTH} printable characters without '/'")
+            raise Refused(f"a model's name is 1 to {MAX_MODEL_NAME_LENGTH} printable characters without '/'")
         if name in self._models or name in self._damaged:
             raise Conflict(f"model {name!r} exists already; delete it first")
         if len(self._models) >= MAX_MODELS:
