@@ -13,8 +13,8 @@ from service.intake.cells import Label as Label
 from service.intake.cells import class_key
 from service.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAMED_VALUES
 
-# A date, a plain number, or Unix time in some unit.
-TimeForm = Literal["date", "number", "s", "ms", "us", "ns"]
+# A date, a plain number, a spreadsheet's count of days, or Unix time in some unit.
+TimeForm = Literal["date", "number", "serial", "s", "ms", "us", "ns"]
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,17 @@ ID = "_id"
 
 Label = str | int | float | bool
 
-# Missing in any column. "NA" can also be Namibia and "none" a category, so each list is wider than the last.
+# The first words are missing in any input. The others are missing among numbers, but can be a category.
 _ABSENT = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
-_NO_NUMBER = _ABSENT | {"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a.", "#div/0!", "#num!"}
+_ABSENT |= {"#div/0!", "#num!", "#value!", "#ref!", "#name?", "#null!"}
+_NO_NUMBER = _ABSENT | {"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a."}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
+
+
+class Unreadable(Exception):
+    """What is wrong with a cell. The caller knows its row and column."""
 
 
 def shown(cell: Any) -> str:
@@ -56,7 +61,19 @@ def text_of(cell: Any) -> str:
         return "true" if cell else "false"
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() else repr(cell) if math.isfinite(cell) else ""
-    return "" if cell is None else str(cell)
+    if isinstance(cell, int):
+        return str(cell)
+    if cell is None:
+        return ""
+    raise Unreadable("expected a number, text or a boolean, got a nested value")
+
+
+def name_of(cell: Any) -> str:
+    """A stream, id or class, which a model keeps in full."""
+    text = text_of(cell)
+    if len(text) > MAX_NAME_LENGTH:
+        raise Unreadable(f"expected {MAX_NAME_LENGTH} characters at most, got {shown(text)}")
+    return text
 
 
 def folded(text: str) -> str:
@@ -77,10 +94,6 @@ def typed(text: str) -> Label:
     return value if json.dumps(value) == text else text
 
 
-def fits_a_name(text: str) -> bool:
-    return len(text) <= MAX_NAME_LENGTH
-
-
 class Missing:
     """The values that mean missing: the usual ones and those of the `missing` setting."""
 
@@ -90,7 +103,7 @@ class Missing:
         self.numbers = [number for number in numbers if number is not None and math.isfinite(number)]
 
     def is_stated(self, cell: Any) -> bool:
-        return text_of(cell).casefold() in self._words
+        return bool(self._words) and text_of(cell).casefold() in self._words
 
     def is_absent(self, cell: Any) -> bool:
         word = text_of(cell).casefold()

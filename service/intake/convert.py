@@ -1,0 +1,110 @@
+"""A table becomes a batch. Pure: what the rows add to the schema comes back in the batch."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.errors import Refused
+from service.intake.batch import Batch, Rejected, Schema
+from service.intake.cells import ID, name_of
+from service.intake.faults import Faults
+from service.intake.inputs import input_names, read_inputs
+from service.intake.labels import default_label, read_labels, with_stated_task
+from service.intake.names import check_stated_columns, no_such_column, with_known_names
+from service.intake.order import check_first_batch, is_newest_first
+from service.intake.table import Table, listed, table_of_columns, table_of_rows
+from service.intake.times import format_times as format_times
+from service.intake.times import read_times
+from service.settings import Settings
+
+Purpose = Literal["learn", "predict", "forecast"]
+
+
+def convert(
+    table: Table, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
+) -> Batch:
+    """With `skip`, bad rows are listed in the batch and leave no other trace. Without, the first is refused."""
+    table = with_known_names(table, settings, schema)
+    is_first = not schema.columns and len(schema.classes) < 2 and schema.time_form is None
+    if purpose == "learn" and len(table) > len(table.broken):
+        _check_columns(table, settings)
+        if is_first and table.is_sheet:
+            check_stated_columns(table, settings)
+    rejected: list[Rejected] = []
+    while True:
+        faults = Faults(table, skip=skip)
+        batch = _read(table, settings, with_stated_task(settings, schema), purpose, faults)
+        if not faults.found:
+            break
+        if not skip:
+            raise Refused(faults.found[min(faults.found)])
+        rejected += (Rejected(number, error) for number, error in faults.found.items())
+        table = table.take(np.flatnonzero(~np.isin(table.numbers, list(faults.found))))
+    if purpose == "learn" and is_first and settings.ordered is None:
+        check_first_batch(batch, settings)
+    return replace(batch, rejected=tuple(sorted(rejected, key=lambda each: each.row)))
+
+
+def convert_json(
+    rows: list[Any], settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
+) -> Batch:
+    return convert(table_of_rows(rows), settings, schema, purpose, skip=skip)
+
+
+def convert_columns(
+    columns: Mapping[str, NDArray[Any] | list[Any]], settings: Settings, schema: Schema, purpose: Purpose
+) -> Batch:
+    return convert(table_of_columns(columns), settings, schema, purpose)
+
+
+def _check_columns(table: Table, settings: Settings) -> None:
+    if settings.target not in table.columns:
+        raise no_such_column("target", settings.target, table)
+    if ID in table.columns and not _has_inputs(table, settings).any():
+        return  # Late labels need only their ids.
+    for job, name in (*(("time", name) for name in settings.time), ("stream", settings.stream)):
+        if name and name not in table.columns:
+            raise no_such_column(job, name, table)
+
+
+def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, faults: Faults) -> Batch:
+    times, schema = read_times(table, settings, schema, faults)
+    streams = _names(table, settings.stream, faults) if settings.stream else None
+    has_ids = ID in table.columns and purpose != "forecast"
+    ids = [name or None for name in _names(table, ID, faults)] if has_ids else []
+    label_only = None
+    if any(ids):
+        label_only = np.array([name is not None for name in ids]) & ~_has_inputs(table, settings)
+        label_only &= purpose == "learn"
+    labels = np.full(len(table), np.nan)
+    if purpose == "learn" and settings.target in table.columns:
+        for row in np.flatnonzero(~table.rows_with(settings.target))[: None if faults.skip else 1]:
+            faults.add(table.numbers[row], settings.target, "the target is left out; send null for no label")
+        advancing = times if label_only is None else np.where(label_only, np.nan, times)
+        if settings.is_ordered and is_newest_first(advancing, streams):
+            table = table.take(np.arange(len(table))[::-1])
+            times, streams, ids = times[::-1].copy(), streams and streams[::-1], ids[::-1]
+            label_only = None if label_only is None else label_only[::-1].copy()
+        labels, schema = read_labels(table, settings, schema, faults)
+    values, schema = read_inputs(table, settings, schema, faults, grow=purpose == "learn" or any(ids))
+    default = default_label(settings, schema)
+    return Batch(
+        schema, values, labels, times, table.numbers, streams, ids if any(ids) else None, label_only, default
+    )
+
+
+def _names(table: Table, column: str, faults: Faults) -> list[str]:
+    if column not in table.columns:
+        return [""] * len(table)
+    return faults.read(table, column, listed(table.columns[column]), name_of, "")
+
+
+def _has_inputs(table: Table, settings: Settings) -> NDArray[np.bool_]:
+    has_inputs = np.zeros(len(table), np.bool_)
+    for name in input_names(table, settings):
+        if settings.columns.get(name) != "past":
+            has_inputs |= table.rows_with(name)
+    return has_inputs

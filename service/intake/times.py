@@ -1,0 +1,200 @@
+"""Timestamps as seconds on the local wall clock, so that yesterday's 08:00 is always 24 hours ago."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.intake.batch import Schema, TimeForm
+from service.intake.cells import Missing, Unreadable, number_of, shown, text_of
+from service.intake.dates import at_time_of_day, moment_of, shows_day_first
+from service.intake.faults import Faults
+from service.intake.numerals import written_number
+from service.intake.table import NESTED, Table, listed
+from service.settings import Settings
+
+_EPOCH = datetime(1970, 1, 1)
+_from_iso = datetime.fromisoformat
+_UNIX_UNITS: dict[TimeForm, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_UNIX_SECONDS = 5e8, 4e9  # 1985 to 2096
+_SERIAL_DAYS = 20_000, 70_000  # 1954 to 2091
+_SERIAL_OF_EPOCH = 25_569
+_HOUR, _DAY = 3600, 86_400
+_LAST_SECOND = (datetime(9999, 12, 29) - _EPOCH).total_seconds()
+_FIRST_SECOND = (datetime(1, 1, 3) - _EPOCH).total_seconds()
+
+
+class Clock:
+    """Reads a *stamp*, which is a cell, or a tuple of cells if the time is in several columns."""
+
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        self._form, self._offset = schema.time_form, schema.utc_offset
+        self._day_first = schema.day_first if settings.day_first is None else settings.day_first
+        self._zone = ZoneInfo(settings.timezone) if settings.timezone else None
+        self._mark = settings.decimal or "."
+        self._missing = Missing(settings.missing)
+
+    def plain(self, stamps: Sequence[Any]) -> list[float] | None:
+        """The usual case, quickly: every stamp is ISO 8601 with no offset."""
+        if self._form != "date":
+            return None
+        try:
+            seconds = [(_from_iso(text) - _EPOCH).total_seconds() for text in stamps if text[4] == "-"]
+        except (TypeError, ValueError, LookupError):
+            return None
+        return seconds if len(seconds) == len(stamps) else None
+
+    def seconds(self, stamp: Any) -> float:
+        try:
+            if self.is_blank(stamp):
+                return math.nan
+            if self._form == "number":
+                return self._number(stamp)
+            return (self._on_wall_clock(self.moment(stamp)) - _EPOCH).total_seconds()
+        except (OverflowError, ValueError, OSError):
+            why = "expected a time between the years 1 and 9999"
+        except Unreadable as error:
+            why = str(error)
+        raise Unreadable(f"{why}, got {' '.join(map(shown, _parts(stamp)))}")
+
+    def is_blank(self, stamp: Any) -> bool:
+        return all(part is not NESTED and self._missing.is_absent(part) for part in _parts(stamp))
+
+    def moment(self, stamp: Any) -> datetime:
+        first, *rest = _parts(stamp)
+        if self._form in _UNIX_UNITS:
+            return datetime.fromtimestamp(self._number(first) / _UNIX_UNITS[self._form], UTC)
+        if self._form == "serial":
+            day = _EPOCH + timedelta(seconds=round((self._number(first) - _SERIAL_OF_EPOCH) * _DAY))
+        elif rest and len(year := text_of(first)) == 4:
+            day, rest = moment_of(" ".join([year, *map(text_of, rest[:2])]), None), rest[2:]
+        else:
+            day = moment_of(text_of(first), self._day_first)
+        if not rest:
+            return day
+        clock = [text_of(part) for part in rest]
+        if all(map(str.isdigit, clock)):
+            clock = [part.zfill(2) for part in [*clock, "0"][:3]]
+        return at_time_of_day(day, ":".join(clock))
+
+    def _number(self, cell: Any) -> float:
+        number = number_of(cell)
+        if number is None and isinstance(cell, str):
+            number = written_number(cell, self._mark)
+        if number is None:
+            raise Unreadable("expected a number like the earlier times")
+        return number
+
+    def _on_wall_clock(self, moment: datetime) -> datetime:
+        offset = moment.utcoffset()
+        if offset is None:
+            return moment
+        if self._offset is None:
+            raise Unreadable("expected a time without an offset")
+        # An hour's change between local offsets is daylight saving. Any other is the same instant, told elsewhere.
+        is_local = offset and self._offset and abs(offset.total_seconds() - self._offset) <= _HOUR
+        if self._zone or not is_local:
+            moment = moment.astimezone(self._zone or timezone(timedelta(seconds=self._offset)))
+        return moment.replace(tzinfo=None)
+
+
+def read_times(
+    table: Table, settings: Settings, schema: Schema, faults: Faults
+) -> tuple[NDArray[np.float64], Schema]:
+    if not any(name in table.columns for name in settings.time):
+        return np.full(len(table), np.nan), schema
+    parts = [listed(table.columns.get(name, [None] * len(table))) for name in settings.time]
+    stamps = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+    if schema.time_form is None:
+        schema = _with_form(stamps, settings, schema)
+    seconds = Clock(settings, schema).plain(stamps)
+    if seconds is None:
+        schema = _with_offset(stamps, settings, _with_day_order(parts[0], settings, schema))
+        seconds = faults.read(
+            table, " + ".join(settings.time), stamps, Clock(settings, schema).seconds, math.nan
+        )
+    return np.array(seconds, np.float64), schema
+
+
+def format_times(times: Iterable[float], settings: Settings, schema: Schema) -> list[str | float | None]:
+    """Times as a reply gives them: numbers in the unit they were sent in, dates in ISO 8601."""
+    seconds = times.tolist() if isinstance(times, np.ndarray) else list(times)
+    texts = {time: _formatted(time, settings, schema) for time in set(seconds) if math.isfinite(time)}
+    return [texts.get(time) for time in seconds]
+
+
+def _formatted(seconds: float, settings: Settings, schema: Schema) -> str | float | None:
+    if not schema.has_calendar:
+        return _tidy(seconds)
+    if not _FIRST_SECOND <= seconds <= _LAST_SECOND:
+        return None
+    moment = _EPOCH + timedelta(seconds=seconds)
+    if schema.utc_offset is not None and (settings.timezone or schema.utc_offset == 0):
+        moment = moment.replace(tzinfo=ZoneInfo(settings.timezone) if settings.timezone else UTC)
+    if schema.time_form in _UNIX_UNITS:
+        return _tidy(moment.timestamp() * _UNIX_UNITS[schema.time_form])
+    return moment.isoformat()
+
+
+def _tidy(number: float) -> float:
+    return int(number) if float(number).is_integer() and abs(number) < 2**63 else number
+
+
+def _parts(stamp: Any) -> tuple[Any, ...]:
+    return stamp if isinstance(stamp, tuple) else (stamp,)
+
+
+def _with_form(stamps: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
+    """The first stamp decides. If it cannot be read, it is refused and the decision with it."""
+    clock = Clock(settings, schema)
+    stamp = next((stamp for stamp in stamps if not clock.is_blank(stamp)), None)
+    if stamp is None:
+        return schema
+    form = _form(_parts(stamp), settings)
+    return replace(schema, time_form=form, has_calendar=form != "number")
+
+
+def _form(parts: tuple[Any, ...], settings: Settings) -> TimeForm:
+    number = number_of(parts[0])
+    if number is None and isinstance(parts[0], str):
+        number = written_number(parts[0], settings.decimal or ".")
+    if number is None:
+        return "date"
+    with suppress(Unreadable):
+        if (digits := text_of(parts[0])).isdigit() and len(digits) in (8, 12, 14) and moment_of(digits, None):
+            return "date"
+    if "date" in settings.time[0].lower() and _SERIAL_DAYS[0] <= number <= _SERIAL_DAYS[1]:
+        return "serial"
+    if len(parts) > 1:
+        return "date"
+    first, last = _UNIX_SECONDS
+    return next((form for form, unit in _UNIX_UNITS.items() if first <= number / unit <= last), "number")
+
+
+def _with_day_order(dates: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
+    if schema.time_form != "date" or settings.day_first is not None or schema.day_first is not None:
+        return schema
+    proofs = (
+        shows_day_first(date) for date in dict.fromkeys(dates) if type(date) is str and date[4:5] != "-"
+    )
+    day_first = next((proof for proof in proofs if proof is not None), None)
+    return schema if day_first is None else replace(schema, day_first=day_first)
+
+
+def _with_offset(stamps: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
+    if schema.utc_offset is None and schema.time_form != "number":
+        clock = Clock(settings, schema)
+        for stamp in dict.fromkeys(stamps):
+            try:
+                offset = clock.moment(stamp).utcoffset()
+            except (Unreadable, OverflowError, ValueError, OSError):
+                continue
+            if offset is not None:
+                return replace(schema, utc_offset=int(offset.total_seconds()))
+    return schema

@@ -1,0 +1,67 @@
+"""Excel workbooks."""
+
+import io
+import re
+import zipfile
+import zlib
+
+import fastexcel
+import polars as pl
+
+from service.errors import Refused, TooLarge
+from service.intake.cells import shown
+from service.intake.frames import table_of_frame
+from service.intake.sheets import TOP_ROWS, find_header
+from service.intake.table import Table, check_size
+from service.limits import MAX_UNPACKED_BYTES
+
+_TOO_LARGE = f"the file unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB; send it in parts"
+_LETTERS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)\d""")
+_DIGITS = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d{1,12})""")
+_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
+_SHARED_USE = re.compile(rb"""\st\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,9})""")
+
+
+def read_workbook(data: bytes) -> Table:
+    """The first visible sheet that holds anything."""
+    try:
+        _check_unpacked_size(data)
+        workbook = fastexcel.read_excel(data)
+        for index, name in enumerate(workbook.sheet_names):
+            sheet = workbook.load_sheet(index, header_row=None, skip_rows=0, n_rows=TOP_ROWS, dtypes="string")
+            if sheet.visible == "visible" and sheet.width and sheet.height:
+                top = [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
+                above = find_header(top)
+                body = workbook.load_sheet(index, header_row=above, schema_sample_rows=None).to_polars()
+                notes = [f"sheet {shown(name)}", *[f"header on row {above + 1}"] * (above > 0)]
+                return table_of_frame(body, top[above], notes)
+    except (
+        *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError),
+        *(fastexcel.FastExcelError, pl.exceptions.PolarsError),
+    ) as error:
+        raise Refused(f"not a readable xlsx file: {str(error).partition(chr(10))[0][:200]}") from None
+    raise Refused("the file is empty")
+
+
+def _check_unpacked_size(data: bytes) -> None:
+    """The reader fills the whole rectangle out to the farthest cell, and copies a shared text for each use."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise TooLarge(_TOO_LARGE)
+        parts = {}
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                parts[member.filename.lower()] = file.read(member.file_size + 1)
+    sizes = [len(text) for text in _SHARED_TEXT.split(parts.get("xl/sharedstrings.xml", b""))[1:]]
+    for part in parts.values():
+        if b"sheetData" in part:
+            letters = max(
+                map(bytes.upper, set(_LETTERS.findall(part))), key=lambda each: (len(each), each), default=b""
+            )
+            columns = sum((letter - 64) * 26**power for power, letter in enumerate(letters[:4][::-1]))
+            check_size(max(map(int, set(_DIGITS.findall(part))), default=0), columns)
+            if (
+                sum(sizes[use] for use in map(int, _SHARED_USE.findall(part)) if use < len(sizes))
+                > MAX_UNPACKED_BYTES
+            ):
+                raise TooLarge(_TOO_LARGE)
