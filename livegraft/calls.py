@@ -1,9 +1,12 @@
 """What each method of the clients does, as plans that either client can run."""
 
+import json
 import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice, pairwise
 from typing import Any, Literal, ParamSpec, TypeVar
 from urllib.parse import quote
 
@@ -72,7 +75,11 @@ def learn(
     """Teaches it rows, oldest first. Each chunk is applied whole or not at all, and never twice."""
     total = Learned(learned=0, duplicates=0, rejected=[], version=0)
     sent = 0
-    for body, size in _bodies(rows, chunk_rows):
+    bodies = _bodies(rows, chunk_rows)
+    opening = list(islice(bodies, 2))
+    if len(opening) > 1:
+        _refuse_newest_first(json.loads(opening[0][0].content)["rows"], (yield from status(model)))
+    for body, size in chain(opening, bodies):
         # The server remembers the key, and answers a repeat without applying it.
         headers = {"Content-Type": body.content_type, "Idempotency-Key": secrets.token_hex(16)}
         call = Call("POST", model.path("/learn"), body.content, {"on_error": on_error}, headers)
@@ -182,6 +189,23 @@ def _bodies(rows: Rows | File, chunk_rows: int) -> Iterator[tuple[File, int]]:
     else:
         for chunk in chunks(rows, chunk_rows):
             yield File(b'{"rows":%b}' % chunk.array, "application/json"), chunk.size
+
+
+def _refuse_newest_first(rows: list[Json], settings: Json) -> None:
+    """The server turns one such chunk round, but the chunks themselves would still come backwards."""
+    stream, time = settings["stream"], settings["time"]
+    one_stream = (row for row in rows if row.get(stream) == rows[0].get(stream))
+    times = [[row.get(part) for part in time] for row in one_stream]
+    # Times that cannot be compared, such as missing ones, are for the server to judge.
+    with suppress(TypeError):
+        if (
+            settings["ordered"] is not False
+            and times[0] > times[-1]
+            and all(a >= b for a, b in pairwise(times))
+        ):
+            raise ValueError(
+                f"the rows are newest first, and too many to send at once: sort them by {time[0]!r}"
+            )
 
 
 def _ask_of_chunk(model: Named, call: Call, rows_before: int) -> Plan[Json]:
