@@ -81,7 +81,7 @@ def subnets(network: Sequence[Json]) -> Iterator[str]:
     if network:
         yield f"{count(len(network), 'subnet')}, by share of the gain:"
     for subnet in sorted(network, key=lambda each: -each["share"]):
-        sources = [*subnet["reads"], *(f"subnet {id_}" for id_ in subnet["built_from"])]
+        sources = [*(f"subnet {id_}" for id_ in subnet["built_from"]), *subnet["reads"]]
         facts = [_ORIGINS[subnet["origin"]].format(subnet["since"])]
         facts.append(f"supported by {count(subnet['support'], 'row')}")
         if sources:

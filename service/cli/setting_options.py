@@ -28,6 +28,7 @@ def _given_settings(
     day_first: Annotated[
         bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")
     ] = None,
+    decimal: Annotated[Literal[".", ","] | None, _option("How to read 1,234.", "MARK")] = None,
     stream: Annotated[str | None, _option("The column that names each row's entity.", "COL")] = None,
     unordered: Annotated[bool, _option("Rows are independent.", None, "--unordered")] = False,
     delay: Annotated[int | None, _option("Labels come this many rows of their stream late.", "N")] = None,
@@ -49,6 +50,7 @@ def _given_settings(
         "time": time or None,
         "timezone": timezone,
         "day_first": day_first,
+        "decimal": decimal,
         "stream": stream,
         "ordered": False if unordered else None,
         "delay": delay,
