@@ -59,7 +59,9 @@ class Host:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "model"))
         sys.setswitchinterval(_SWITCH_SECONDS)
         self.workers.start()
-        compile_kernels()
+        await asyncio.to_thread(compile_kernels)
+        # A full collection would otherwise walk all of numba's objects, and stall every request meanwhile.
+        gc.freeze()
         # More threads would compete with serving, and could change the last digits of a replay.
         threadpool_limits(1)
         await self.events.start()
@@ -68,8 +70,6 @@ class Host:
             await self._recover(Identity(key, name, Settings.model_validate_json(settings)))
         with suppress(Unavailable):
             await self._storage.records.discard("model NOT IN (SELECT key FROM models)")
-        # A full collection would otherwise walk all of numba's objects, and stall every request meanwhile.
-        gc.freeze()
         self._ticking = asyncio.create_task(self._tick())
 
     async def close(self) -> None:
