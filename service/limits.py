@@ -32,10 +32,10 @@ MAX_READER_PAUSE_SECONDS = 30
 MAX_IDLE_SECONDS = 75
 
 # Tables
-MAX_ROWS = 5_000_000
-MAX_CELLS = 50_000_000
-MAX_FILE_COLUMNS = 4_096
-MAX_UNPACKED_BYTES = 256 << 20
-MAX_NAME_LENGTH = 256
-MAX_MISSING_VALUES = 64
+MAX_ROWS = 5_000_000  # in one batch or file
+MAX_CELLS = 50_000_000  # rows times columns
+MAX_FILE_COLUMNS = 4_096  # in one batch or file, ignored ones too
+MAX_UNPACKED_BYTES = 256 << 20  # what a Parquet or xlsx file may unpack to
+MAX_NAME_LENGTH = 256  # characters of a column name, stream, id or class
+MAX_MISSING_VALUES = 64  # in the `missing` setting
 MAX_EFFORT = 100
