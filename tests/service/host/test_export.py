@@ -1,0 +1,101 @@
+import pickle
+import random
+import struct
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from benchmarks.reliability import PROBE, SPECS
+from service.codec import pack, unpack
+from service.errors import Conflict, Refused
+from service.host.export import read_export, write_export
+from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def hosted(host):
+    hosted = await taught(host, stream="meter")
+    await learn(hosted, [row | {"meter": number % 3} for number, row in enumerate(some_rows(1, 60))])
+    await hosted.swap(SPECS, [], None)
+    await predict(hosted, [PROBE | {"_id": "awaited"}])
+    return hosted
+
+
+async def test_an_import_carries_on_as_the_original_does(host, hosted, open_host, tmp_path):
+    other = await open_host(tmp_path / "other")
+    await other.import_model("m", await hosted.export())
+    copy = (await open_host(crash_image(other))).get("m")
+    for each in (hosted, copy):
+        await learn(each, [{"_id": "awaited", "y": 2}, *some_rows(2, 100)])
+    assert await state_of(copy) == await state_of(hosted)
+    assert (await copy.versions())[0]["cause"] == "imported"
+
+
+async def test_an_import_replaces_nothing(host, hosted):
+    with pytest.raises(Conflict):
+        await host.import_model("m", await hosted.export())
+
+
+async def test_other_files_are_refused_by_cause(host, hosted):
+    good = await hosted.export()
+    for data, cause in [
+        (b"", "not a livegraft export"),
+        (pickle.dumps({"target": "y"}) * 5, "not a livegraft export"),
+        (good[:16] + struct.pack("<I", 2) + good[20:], "export format 2"),
+        (good[:-1], "cut short"),
+        (write_export(["a tree", "but no model"]), "damaged"),
+    ]:
+        with pytest.raises(Refused, match=cause):
+            await host.import_model("copy", data)
+    assert [each.name for each in host.models()] == ["m"]
+
+
+def places(tree):
+    for key in tree if isinstance(tree, dict) else range(len(tree)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from places(tree[key])
+
+
+def forge(value, draw):
+    if not isinstance(value, np.ndarray) or not value.size or draw.random() < 0.1:
+        return draw.choice([None, -1, 0, 3, 2**40, 1e300, np.nan, "", "y[9]", [], {}, True, np.zeros(2)])
+    if draw.random() < 0.3:
+        return draw.choice([value[:-1], value[..., :1], value.ravel(), value.astype(bool), value[None]])
+    wild = [-1, 0, 99, 1e9, -1e9, 1e18, np.nan, np.inf] if value.dtype.kind == "f" else [-1, 0, 99, 2**31 - 1]
+    where = draw.choice([slice(None), draw.randrange(value.size), draw.randrange(min(value.size, 16))])
+    value.reshape(-1)[where] = np.array(draw.choice(wild)).astype(value.dtype)
+    return value
+
+
+def exercise(model):
+    rows = [{"_id": "awaited", "y": 2}, *(row | {"meter": 1} for row in some_rows(2, 20))]
+    model.predict(converter([PROBE], "predict")[0](model.settings, model.schema))
+    model.learn(converter(rows, "learn", skip=True)[0](model.settings, model.schema), True)
+    model.status(), model.network(), model.population(), model.recent(10), model.streams(None, 10)
+    model.forecast(3, None, None, True)
+    graft = model.graft(model.plan_swap(["y[5]"], [], None)())
+    graft.catch_up()
+    model.commit(graft)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+async def test_a_forged_file_is_refused_or_gives_a_working_model(hosted):
+    packed, refused = pack(hosted.writer.model.snapshot()), 0
+    for seed in range(400):
+        draw, tree = random.Random(seed), unpack(packed)
+        found = list(places(tree))
+        arrays = [(owner, key) for owner, key in found if isinstance(owner[key], np.ndarray)]
+        owner, key = draw.choice(draw.choice([found, arrays]))
+        owner[key] = forge(owner[key], draw)
+        try:
+            model = read_export(write_export(tree))
+        except Refused:
+            refused += 1
+            continue
+        with suppress(Refused):
+            exercise(model)
+    assert 100 < refused < 400

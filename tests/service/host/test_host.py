@@ -1,0 +1,55 @@
+import asyncio
+
+import pytest
+
+from service.errors import Conflict, NotFound, Refused, TooLarge
+from service.host import host as module
+from service.settings import Settings
+from tests.service.host.driving import crash_image, learn, some_rows, taught
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_creating_again_is_harmless_unless_the_settings_differ(host):
+    made = await asyncio.gather(*(host.create("m", Settings(target="y")) for _ in range(3)))
+    assert [new for _, new in made] == [True, False, False]
+    await made[0][0].configure(effort=2)
+    assert await host.create("m", Settings(target="y")) == (made[0][0], False)
+    with pytest.raises(Conflict, match="delay is 0"):
+        await host.create("m", Settings(target="y", delay=3))
+
+
+@pytest.mark.parametrize("name", ["", "..", "a/b", "a\nb", "x" * 129, "\ud800"])
+async def test_a_name_that_no_address_can_hold_is_refused(host, name):
+    with pytest.raises(Refused, match="name"):
+        await host.create(name, Settings(target="y"))
+
+
+async def test_a_name_stays_text(host, open_host):
+    name = "'; DROP TABLE models; -- <b>é"
+    await taught(host, name=name)
+    assert [each.name for each in (await open_host(crash_image(host))).models()] == [name]
+
+
+async def test_the_number_of_models_is_bounded(host, monkeypatch):
+    monkeypatch.setattr(module, "MAX_MODELS", 1)
+    await host.create("a", Settings(target="y"))
+    with pytest.raises(TooLarge):
+        await host.create("b", Settings(target="y"))
+
+
+async def test_a_delete_stops_an_upload_and_leaves_nothing(host):
+    hosted = await taught(host, 20_000)
+    await hosted.swap(["y[7]"], [], None)
+    await hosted.writer.checkpoint()
+    upload = asyncio.ensure_future(learn(hosted, some_rows(1, 20_000)))
+    await asyncio.sleep(0)
+    await host.delete("m")
+    with pytest.raises(NotFound):
+        await upload
+    with pytest.raises(NotFound):
+        host.get("m")
+    await host._storage.records.sweep()
+    for table in ("models", "records", "pieces", "versions", "subnets", "events"):
+        assert await host._store.query(f"SELECT count(*) FROM {table}") == [(0,)], table
+    assert (await (await taught(host, 5)).status())["rows_learned"] == 5
