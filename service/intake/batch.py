@@ -34,6 +34,11 @@ class Schema:
     day_first: bool | None = None
     utc_offset: Annotated[int, msgspec.Meta(gt=-86_400, lt=86_400)] | None = None
 
+    @property
+    def is_new(self) -> bool:
+        """No row has shown it anything. Its task and first class may come from the settings."""
+        return not self.columns and len(self.classes) < 2 and self.time_form is None
+
     def to_tree(self) -> dict[str, Any]:
         tree: dict[str, Any] = msgspec.to_builtins(self)
         return tree
@@ -122,7 +127,7 @@ class Batch:
                 raise ValueError(f"{name} has the wrong type or shape")
             if np.isinf(rows).any():
                 raise ValueError(f"{name} is not finite")
-            setattr(self, name, np.require(rows, requirements="CW"))
+            setattr(self, name, np.require(rows, requirements=["C", "W"]))
         labels = np.append(self.labels, self.default_label)
         labels = labels[~np.isnan(labels)]
         is_class = np.isin(labels, np.arange(len(self.schema.classes)))

@@ -10,28 +10,32 @@ from numpy.typing import NDArray
 from service.errors import Refused
 from service.intake.batch import Batch, Rejected, Schema
 from service.intake.cells import ID, name_of
+from service.intake.familiar import Familiar
 from service.intake.faults import Faults
 from service.intake.inputs import input_names, read_inputs
 from service.intake.labels import default_label, read_labels, with_stated_task
 from service.intake.names import check_stated_columns, no_such_column, with_known_names
-from service.intake.order import check_first_batch, is_newest_first
-from service.intake.table import Table, listed, table_of_columns, table_of_rows
+from service.intake.order import check_order, is_newest_first, needs_order_check
+from service.intake.table import Table, table_of_columns, table_of_rows
 from service.intake.times import format_times as format_times
 from service.intake.times import read_times
+from service.limits import MAX_MODELS
 from service.settings import Settings
 
 Purpose = Literal["learn", "predict", "forecast"]
+
+# One a model, by the identity of its settings: to hash them would take longer than to convert a row.
+_familiar: dict[int, Familiar] = {}
 
 
 def convert(
     table: Table, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
 ) -> Batch:
-    """With `skip`, bad rows are listed in the batch and leave no other trace. Without, the first is refused."""
+    """With `skip`, bad rows are listed in the batch and leave no other trace. Without, they are refused."""
     table = with_known_names(table, settings, schema)
-    is_first = not schema.columns and len(schema.classes) < 2 and schema.time_form is None
     if purpose == "learn" and len(table) > len(table.broken):
         _check_columns(table, settings)
-        if is_first and table.is_sheet:
+        if schema.is_new and table.is_sheet:
             check_stated_columns(table, settings)
     rejected: list[Rejected] = []
     while True:
@@ -43,15 +47,21 @@ def convert(
             raise Refused(faults.found[min(faults.found)])
         rejected += (Rejected(number, error) for number, error in faults.found.items())
         table = table.take(np.flatnonzero(~np.isin(table.numbers, list(faults.found))))
-    if purpose == "learn" and is_first and settings.ordered is None:
-        check_first_batch(batch, settings)
+    if purpose == "learn" and needs_order_check(settings, schema, len(batch)):
+        check_order(batch, settings)
     return replace(batch, rejected=tuple(sorted(rejected, key=lambda each: each.row)))
 
 
 def convert_json(
     rows: list[Any], settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
 ) -> Batch:
-    return convert(table_of_rows(rows), settings, schema, purpose, skip=skip)
+    familiar = _familiar.get(id(settings))
+    if familiar is None or familiar.given_schema is not schema:
+        if len(_familiar) > 2 * MAX_MODELS:
+            _familiar.clear()
+        familiar = _familiar[id(settings)] = Familiar(settings, schema)
+    batch = familiar.convert(rows, purpose)
+    return convert(table_of_rows(rows), settings, schema, purpose, skip=skip) if batch is None else batch
 
 
 def convert_columns(
@@ -83,8 +93,7 @@ def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, fa
     if purpose == "learn" and settings.target in table.columns:
         for row in np.flatnonzero(~table.rows_with(settings.target))[: None if faults.skip else 1]:
             faults.add(table.numbers[row], settings.target, "the target is left out; send null for no label")
-        advancing = times if label_only is None else np.where(label_only, np.nan, times)
-        if settings.is_ordered and is_newest_first(advancing, streams):
+        if settings.is_ordered and is_newest_first(times, streams, label_only):
             table = table.take(np.arange(len(table))[::-1])
             times, streams, ids = times[::-1].copy(), streams and streams[::-1], ids[::-1]
             label_only = None if label_only is None else label_only[::-1].copy()
@@ -99,7 +108,8 @@ def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, fa
 def _names(table: Table, column: str, faults: Faults) -> list[str]:
     if column not in table.columns:
         return [""] * len(table)
-    return faults.read(table, column, listed(table.columns[column]), name_of, "")
+    names: list[str] = faults.read(table, column, table.columns[column], name_of, "").tolist()
+    return names
 
 
 def _has_inputs(table: Table, settings: Settings) -> NDArray[np.bool_]:

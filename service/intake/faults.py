@@ -1,12 +1,13 @@
 """Applies a rule to a column's cells, and keeps what was wrong with each row."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, SupportsInt, TypeVar
+from collections.abc import Callable
+from typing import Any, SupportsInt
+
+import numpy as np
+from numpy.typing import NDArray
 
 from service.intake.cells import Unreadable, shown
-from service.intake.table import Table
-
-Result = TypeVar("Result")
+from service.intake.table import Cells, Table, distinct
 
 
 class Faults:
@@ -21,25 +22,20 @@ class Faults:
         self.found.setdefault(int(number), f"row {number}, column {shown(column)}: {why}")
 
     def read(
-        self, table: Table, column: str, cells: Sequence[Any], rule: Callable[[Any], Result], blank: Result
-    ) -> list[Result]:
+        self, table: Table, column: str, cells: Cells, rule: Callable[[Any], float | str], blank: float | str
+    ) -> NDArray[Any]:
         """The rule sees each distinct cell once, in order. A cell that it cannot read becomes `blank`."""
-        results: dict[Any, Result] = dict.fromkeys(cells, blank)
-        if (0 in results or 1 in results) and bool in set(map(type, cells)):
-            # To a dict, true is 1.
-            tagged = [(cell, type(cell)) for cell in cells]
-            return self.read(table, column, tagged, lambda pair: rule(pair[0]), blank)
+        unique, places = distinct(cells)
+        results = np.full(len(unique), blank, object if isinstance(blank, str) else np.float64)
         errors = {}
-        for cell in results:
+        for place, cell in enumerate(unique):
             try:
-                results[cell] = rule(cell)
+                results[place] = rule(cell)
             except Unreadable as error:
-                errors[cell] = str(error)
+                errors[place] = str(error)
                 if not self.skip:
                     break
-        for row, cell in enumerate(cells if errors else ()):
-            if cell in errors:
-                self.add(table.numbers[row], column, errors[cell])
-                if not self.skip:
-                    break
-        return list(map(results.__getitem__, cells))
+        if errors:
+            for row in np.flatnonzero(np.isin(places, list(errors)))[: None if self.skip else 1]:
+                self.add(table.numbers[row], column, errors[places[row]])
+        return results[places]

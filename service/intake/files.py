@@ -27,6 +27,7 @@ CONTENT_TYPES: dict[Form, tuple[str, ...]] = {
     "parquet": ("application/vnd.apache.parquet", "application/x-parquet", "application/parquet"),
     "xlsx": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",),
 }
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _SUFFIXES: dict[str, Form] = {
     ".json": "json",
     ".jsonl": "jsonl",
@@ -65,12 +66,12 @@ def read_table(data: bytes, form: Form) -> Table:
     if form == "csv":
         from service.intake.delimited import read_delimited
 
-        return read_delimited(_text(data))
-    return table_of_rows(_json_lines(_text(data)) if form == "jsonl" else _json_rows(_text(data)))
+        return read_delimited(_as_utf8(data))
+    return table_of_rows(_json_lines(_as_utf8(data)) if form == "jsonl" else _json_rows(_as_utf8(data)))
 
 
 def decode_json(data: bytes) -> Any:
-    """Also the NaN, Infinity and 1e999 that Python and others write. What would fill the memory is refused."""
+    """Takes the NaN, Infinity and 1e999 that Python writes. What would fill the memory is refused."""
     _check_json_size(data)
     try:
         return msgspec.json.decode(data)
@@ -89,25 +90,22 @@ def _check_json_size(data: bytes) -> None:
             raise TooLarge(f"more than {MAX_CELLS:,} values; send them in parts")
 
 
-def _text(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+def _as_utf8(data: bytes) -> bytes:
+    # By the byte-order mark, or else the first encoding that fits. Statistical guessers garble some UTF-8.
+    from bs4.dammit import UnicodeDammit
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if match is None:
-        raise Refused("the file is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(match)
+    return (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "").encode()
 
 
-def _json_rows(text: str) -> list[Any]:
-    body = decode_json(text.encode())
+def _json_rows(data: bytes) -> list[Any]:
+    body = decode_json(data)
     rows = body.get("rows") if isinstance(body, dict) else body
     if not isinstance(rows, list):
         raise Refused('expected an array of rows, or {"rows": [...]}')
     return rows
 
 
-def _json_lines(text: str) -> list[Any]:
-    data = text.encode()
+def _json_lines(data: bytes) -> list[Any]:
     _check_json_size(data)
     if data.count(b"\n") > MAX_ROWS:
         raise TooLarge(f"more than {MAX_ROWS:,} lines; send them in parts")

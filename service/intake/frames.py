@@ -6,30 +6,29 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from service.errors import Refused, TooLarge
+from service.errors import Refused
+from service.intake.parquet_size import rows_of_parquet
 from service.intake.sheets import table_of_sheet
-from service.intake.table import NESTED, Cells, Table, check_names, check_size, counted
-from service.limits import MAX_UNPACKED_BYTES
+from service.intake.table import NESTED, Cells, Table, check_names, check_size, check_unpacked, counted
 
 
 def read_parquet(data: bytes) -> Table:
     try:
+        rows = rows_of_parquet(data)
         source = pl.scan_parquet(io.BytesIO(data))
         dtypes = source.collect_schema()
-        rows = source.select(pl.len()).collect().item()
         check_size(rows, len(dtypes))
         check_names(dtypes)
         flat = [index for index, dtype in enumerate(dtypes.values()) if not dtype.is_nested()]
         frame = source.select(pl.nth(flat)).collect() if flat else pl.DataFrame()
+        if flat and len(frame) != rows:
+            raise ValueError("its metadata is damaged")
         columns = {series.name: _plain(series) for series in frame}
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        # A dictionary can repeat one long text in every row.
+        texts = (series for series in columns.values() if series.dtype == pl.String)
+        check_unpacked(sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         raise Refused(f"not a readable Parquet file: {str(error).partition(chr(10))[0][:200]}") from None
-    # A dictionary can repeat one long text in every row.
-    if (
-        sum(each.str.len_bytes().cast(int).sum() for each in columns.values() if each.dtype == pl.String)
-        > MAX_UNPACKED_BYTES
-    ):
-        raise TooLarge(f"the file unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB; send it in parts")
     nested: Cells = [NESTED] * rows if len(flat) < len(dtypes) else []
     # pandas saves an index that has no name under this one.
     names = [name for name in dtypes if name != "__index_level_0__" or not dtypes[name].is_integer()]

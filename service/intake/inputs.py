@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from service.intake.batch import Schema
 from service.intake.cells import Missing, folded, shown, text_of
 from service.intake.faults import Faults
 from service.intake.numerals import NumberReader
-from service.intake.table import Table, check_size, listed
+from service.intake.table import Cells, Table, check_size, listed
 from service.limits import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_NAMED_VALUES
 from service.settings import Settings
 
@@ -28,7 +27,7 @@ class Categories:
     def __init__(self, column: Column, missing: Missing, *, grow: bool) -> None:
         self.spellings = {folded(value): value for value in column.values}
         self._missing = missing
-        self._room = MAX_NAMED_VALUES if grow else 0
+        self._grow = grow
 
     def code(self, cell: Any) -> float:
         text = text_of(cell)
@@ -36,9 +35,16 @@ class Categories:
         if key not in self.spellings:
             if self._missing.is_absent(text):
                 return math.nan
-            if len(self.spellings) < self._room and len(text) <= MAX_NAME_LENGTH:
+            if self._grow and self.would_name(text):
                 self.spellings[key] = text
         return category_code(self.spellings.get(key, key))
+
+    def would_name(self, cell: Any) -> bool:
+        if len(self.spellings) >= MAX_NAMED_VALUES:
+            return False
+        text = text_of(cell)
+        is_new = folded(text) not in self.spellings and not self._missing.is_absent(text)
+        return is_new and len(text) <= MAX_NAME_LENGTH
 
 
 def input_names(table: Table, settings: Settings) -> list[str]:
@@ -70,10 +76,10 @@ def read_inputs(
         kind = "category" if column.is_category else "number" if name in known else settings.columns.get(name)
         if kind != "category" and (numbers := reader.plain(name)) is not None:
             values[:, index] = numbers
-        elif kind == "number" or (kind != "category" and _is_mostly_numbers(name, reader)):
+        elif kind == "number" or (kind != "category" and reader.is_mostly_numbers(name)):
             values[:, index] = reader.read(name, "" if kind else _IF_CATEGORY)
         else:
-            cells = _from_row(listed(table.columns[name]), starts.get(name, 0))
+            cells = _from_row(table.columns[name], starts.get(name, 0))
             categories = Categories(column, reader.missing, grow=grow)
             values[:, index] = faults.read(table, name, cells, categories.code, math.nan)
             columns[index] = replace(column, is_category=True, values=tuple(categories.spellings.values()))
@@ -92,14 +98,9 @@ def _first_value(table: Table, name: str, settings: Settings, reader: NumberRead
     return next((row for row, is_blank in enumerate(blank) if not is_blank), None)
 
 
-def _from_row(cells: Sequence[Any], start: int) -> Sequence[Any]:
+def _from_row(cells: Cells, start: int) -> Cells:
     """An earlier "none" or "-" is missing, as it would have been in a batch of its own."""
-    return [*[None] * start, *cells[start:]] if start else cells
-
-
-def _is_mostly_numbers(name: str, reader: NumberReader) -> bool:
-    numbers, texts = reader.census(name)
-    return numbers > texts
+    return [*[None] * start, *listed(cells[start:])] if start else cells
 
 
 def _natural(name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from service.intake.batch import Schema
 from service.intake.cells import Missing, Unreadable, class_key, name_of, number_of, shown, typed
 from service.intake.faults import Faults
 from service.intake.numerals import NumberReader, looks_numeric
-from service.intake.table import Table, listed
+from service.intake.table import Table, distinct
 from service.limits import MAX_CLASSES
 from service.settings import Settings
 
@@ -30,7 +31,7 @@ def with_stated_task(settings: Settings, schema: Schema) -> Schema:
     task = schema.task or settings.task
     if task is None and settings.target in settings.columns:
         task = "regression" if settings.columns[settings.target] == "number" else "classification"
-    if task is None and default is not None and _is_class(default):
+    if task is None and default is not None and (number_of(default) is None or _is_truth(default)):
         task = "classification"
     if task == "classification" and default is not None and not schema.classes:
         return replace(schema, task=task, classes=(default,))
@@ -57,22 +58,22 @@ def read_labels(
     return _read_classes(table, settings, schema, reader.missing, faults)
 
 
-def _is_class(cell: Any) -> bool:
-    return not looks_numeric(cell) or str(cell).strip().lower() in ("true", "false")
+def _is_truth(cell: Any) -> bool:
+    return str(cell).strip().lower() in ("true", "false")
 
 
 def _task_shown(table: Table, target: str, reader: NumberReader) -> str | None:
-    cells = listed(table.columns[target])
-    first = next((cell for cell in cells if not reader.is_blank(cell)), None)
+    unique, places = distinct(table.columns[target])
+    labels = (cell for cell in unique if not reader.is_blank(cell))
+    first = next(labels, None)
     if first is None:
         return None
-    if (looks_numeric(first) and _is_class(first)) or (
-        reader.plain(target) is None and (census := reader.census(target))[1] >= census[0]
-    ):
+    if _is_truth(first) or (reader.plain(target) is None and not reader.is_mostly_numbers(target)):
         return "classification"
-    if any(number_of(cell) not in (0, 1) and not reader.is_blank(cell) for cell in cells):
+    if any(number_of(cell) not in (0, 1) for cell in chain([first], labels)):
         return "regression"
-    if (count := sum(not reader.is_blank(cell) for cell in cells)) < _BINARY_ROWS:
+    count = np.array([not reader.is_blank(cell) for cell in unique])[places].sum()
+    if count < _BINARY_ROWS:
         raise Refused(
             f"column {shown(target)}: {count} labels of only 0 and 1 may be classes or numbers; "
             "set task to 'classification' or 'regression'"
@@ -98,17 +99,17 @@ def _read_classes(
             classes.append(key if type(cell) is int and abs(cell) >= 2**63 else cell)
         return indices[key]
 
-    labels = faults.read(table, settings.target, listed(table.columns[settings.target]), index_of, math.nan)
+    labels = faults.read(table, settings.target, table.columns[settings.target], index_of, math.nan)
     if len(classes) == len(schema.classes):
-        return np.array(labels, np.float64), schema
+        return labels, schema
     unparsed = [label for label in classes if not looks_numeric(label) and _NUMBER_LIKE.match(str(label))]
     is_stated = settings.task or settings.target in settings.columns
     if not is_stated and len(unparsed) > max(_NUMBER_LIKE_CLASSES, len(classes) / 2):
         raise Refused(
-            f"column {shown(settings.target)}: {shown(unparsed[0])} is not a number, nor are {len(unparsed) - 1} "
-            "more like it; write plain numbers, or set task to 'classification'"
+            f"column {shown(settings.target)}: {shown(unparsed[0])} is not a number, and {len(unparsed) - 1} "
+            "more labels are like it; write plain numbers, or set task to 'classification'"
         )
-    return np.array(labels, np.float64), replace(schema, classes=tuple(classes))
+    return labels, replace(schema, classes=tuple(classes))
 
 
 def _one_class_too_many(cell: Any) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from service.intake.cells import Missing, Unreadable, number_of, shown
 from service.intake.faults import Faults
-from service.intake.table import Cells, Table, listed
+from service.intake.table import Cells, Table, distinct, listed
 from service.settings import Settings
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -69,24 +69,17 @@ class NumberReader:
     def read(self, name: str, advice: str = "") -> NDArray[np.float64]:
         if (numbers := self.plain(name)) is not None:
             return numbers
-        cells = listed(self._table.columns[name])
-        mark = self._stated_mark or decimal_mark(cells) or self._table.decimal
+        cells = self._table.columns[name]
+        mark = self._stated_mark or decimal_mark(listed(cells)) or self._table.decimal
         read = self._faults.read(
             self._table, name, cells, lambda cell: self._number(cell, mark, advice), math.nan
         )
-        return blank_missing(np.array(read, np.float64), self.missing)
+        return blank_missing(read, self.missing)
 
-    def census(self, name: str) -> tuple[int, int]:
-        """How many cells hold a number, and how many hold other text."""
-        numbers = texts = 0
-        for cell, count in Counter(listed(self._table.columns[name])).items():
-            if self.is_blank(cell):
-                continue
-            if looks_numeric(cell):
-                numbers += count
-            else:
-                texts += count
-        return numbers, texts
+    def is_mostly_numbers(self, name: str) -> bool:
+        unique, places = distinct(self._table.columns[name])
+        votes = np.array([0 if self.is_blank(cell) else 1 if looks_numeric(cell) else -1 for cell in unique])
+        return bool(votes[places].sum() > 0)
 
     def is_blank(self, cell: Any) -> bool:
         """Whether it would be missing in a column of numbers."""

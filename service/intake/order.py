@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.errors import Refused
-from service.intake.batch import Batch
+from service.intake.batch import Batch, Schema
 from service.intake.cells import shown
 from service.settings import Settings
 
 _STEPS_BACK_PER_STEP_FORWARD = 4
-_ROWS_TO_JUDGE = 50
+_ROWS_TO_JUDGE = 30
 # Late arrivals go back a little way. Shuffled rows cross their whole span again and again.
 _SHUFFLED_SPANS = 5
 # Shorter runs of a class, one each, also open a stream that stays with a class for a while.
@@ -29,18 +29,22 @@ def steps_in_time(times: NDArray[np.float64], streams: list[str] | None) -> NDAr
     return steps
 
 
-def is_newest_first(times: NDArray[np.float64], streams: list[str] | None) -> bool:
-    """One step back is a late row, not a file in reverse."""
+def is_newest_first(
+    times: NDArray[np.float64], streams: list[str] | None, label_only: NDArray[np.bool_] | None
+) -> bool:
+    """One step back is a late row, not a file in reverse. Late labels come in any order."""
     if len(times) < 3 or (times[1:] >= times[:-1]).all():
         return False
-    steps = steps_in_time(times, streams)
+    steps = steps_in_time(times if label_only is None else np.where(label_only, np.nan, times), streams)
     return bool((steps < 0).sum() >= max(2, _STEPS_BACK_PER_STEP_FORWARD * (steps > 0).sum()))
 
 
-def check_first_batch(batch: Batch, settings: Settings) -> None:
-    """For a model whose settings do not say whether order matters."""
-    if len(batch) < _ROWS_TO_JUDGE or batch.label_only is not None and batch.label_only.any():
-        return
+def needs_order_check(settings: Settings, schema: Schema, rows: int) -> bool:
+    """Only a model's first batch is judged: later, a long run of one class is just what happened."""
+    return rows >= _ROWS_TO_JUDGE and settings.ordered is None and schema.is_new
+
+
+def check_order(batch: Batch, settings: Settings) -> None:
     steps = steps_in_time(batch.times, batch.streams)
     if len(steps) and steps.min() >= 0:
         return
@@ -53,8 +57,8 @@ def check_first_batch(batch: Batch, settings: Settings) -> None:
         span = np.nanmax(batch.times) - np.nanmin(batch.times)
         if -steps[steps < 0].sum() > _SHUFFLED_SPANS * span * len(set(batch.streams or [""])):
             raise Refused(
-                f"the rows are not in the order of {shown(' + '.join(settings.time))}; sort them, set stream if "
-                "they hold several series, or set ordered to true (--ordered) or false (--unordered)"
+                f"the rows are not in the order of {shown(' + '.join(settings.time))}; sort them, set stream "
+                "if they hold several series, or set ordered to true (--ordered) or false (--unordered)"
             )
 
 

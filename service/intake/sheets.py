@@ -1,9 +1,10 @@
-"""What text files and spreadsheets have in common: a header somewhere near the top, and rows that are no data."""
+"""What text files and spreadsheets share: a header somewhere near the top, and rows that are no data."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from statistics import median_low
 
 import numpy as np
@@ -16,6 +17,7 @@ from service.intake.table import Cells, Table, check_names, listed
 
 # The header is looked for in so many rows.
 TOP_ROWS = 100
+_PREAMBLE_ROWS = 12
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -25,33 +27,28 @@ def reach(row: Sequence[str]) -> int:
 
 
 def find_header(top: Sequence[Sequence[str]]) -> int:
-    """The first row that spans the table. A title is narrower, and a row of group names has holes."""
+    """The first row that spans the table, for a title is narrower."""
     filled = [index for index, row in enumerate(top) if reach(row)]
     if not filled:
         raise Refused("the file is empty")
     width = median_low(reach(top[index]) for index in filled[len(filled) // 2 :])
-    first, *below = (index for index in filled if reach(top[index]) >= width)
-    if not _is_names(top[first]):  # Data that is wider than its header, or numbers as names.
-        return next((index for index in reversed(filled) if index < first and _is_names(top[index])), first)
-    for index in below[:3]:
-        has_holes = sum(not cell.strip() for cell in top[first][:width]) > (not top[first][0].strip())
-        is_set_apart = index > first + 1 and width <= 2 and not all(map(_is_name, top[first][:width]))
-        is_over_numbers = (
-            width == 1 and index != below[-1] and not _is_name(top[below[-1]][0]) and index > first + 1
-        )
-        if not (has_holes or is_set_apart or is_over_numbers) or not all(
-            map(_is_name, top[index][1:width] or top[index][:1])
-        ):
-            break
-        first = index
-    return first
+    wide = [index for index in filled if reach(top[index]) >= width]
+    header = wide[0]
+    for index, below in pairwise(wide[1:_PREAMBLE_ROWS]):
+        # Group names have holes, and details of the export have dates or an empty row under them.
+        is_preamble = not _is_all_names(top[header][1:width]) or index - 1 not in filled
+        if is_preamble and _is_all_names(top[index][:width]) and not _is_all_names(top[below][:width]):
+            return index
+    # Rows that are wider than their header are an error, not a header.
+    named = (index for index in reversed(filled) if index <= header and _is_mostly_names(top[index]))
+    return next(named, header)
 
 
-def _is_name(cell: str) -> bool:
-    return not looks_numeric(cell) and not cell.lstrip()[:1].isdigit()
+def _is_all_names(cells: Sequence[str]) -> bool:
+    return not any(looks_numeric(cell) or cell.lstrip()[0].isdigit() for cell in cells)
 
 
-def _is_names(row: Sequence[str]) -> bool:
+def _is_mostly_names(row: Sequence[str]) -> bool:
     cells = [cell for cell in row if cell.strip()]
     return 2 * sum(not looks_numeric(cell) for cell in cells) > len(cells)
 
@@ -66,7 +63,8 @@ def table_of_sheet(
             names.append(name.strip() or f"column {place}")
             kept.append(cells)
     check_names(names)
-    decimal = decimal_mark(cell for cells in kept for cell in listed(cells[:TOP_ROWS]))
+    marks = {decimal_mark(listed(cells[:TOP_ROWS])) for cells in kept} - {None}
+    decimal = marks.pop() if len(marks) == 1 else None
     table = Table(
         dict(zip(names, kept, strict=True)), numbers, is_sheet=True, decimal=decimal, notes=tuple(notes)
     )

@@ -66,7 +66,7 @@ def _time(batch: Batch, settings: Settings) -> str:
 def _inputs(table: Table, batch: Batch, settings: Settings) -> list[str]:
     columns = batch.schema.columns
     names = {column.name for column in columns}
-    has_gaps = np.isnan(batch.values).any(axis=0)
+    has_gaps = np.isnan(batch.values).sum(axis=0)
     groups = {
         "Numbers": [column.name for column in columns if not column.is_category],
         "Categories": [column.name for column in columns if column.is_category],

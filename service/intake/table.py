@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from service.errors import Refused, TooLarge
 from service.intake.cells import shown
-from service.limits import MAX_CELLS, MAX_FILE_COLUMNS, MAX_NAME_LENGTH, MAX_ROWS
+from service.limits import MAX_CELLS, MAX_FILE_COLUMNS, MAX_NAME_LENGTH, MAX_ROWS, MAX_UNPACKED_BYTES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,6 +19,8 @@ Cells: TypeAlias = "list[Any] | tuple[Any, ...] | pl.Series"
 
 # Stands in for an array or object, which is an error only in a column that is read.
 NESTED = object()
+# One call holds the interpreter's lock throughout, and other requests wait for it.
+_CELLS_AT_ONCE = 20_000
 _FLAT = {str, int, float, bool, type(None)}
 
 
@@ -61,8 +63,24 @@ class Table:
         )
 
 
-def listed(cells: Cells) -> Sequence[Any]:
-    return cells if isinstance(cells, list | tuple) else cells.to_list()
+def listed(cells: Cells) -> list[Any] | tuple[Any, ...]:
+    if isinstance(cells, list | tuple):
+        return cells
+    starts = range(0, len(cells), _CELLS_AT_ONCE)
+    return [cell for start in starts for cell in cells.slice(start, _CELLS_AT_ONCE).to_list()]
+
+
+def distinct(cells: Cells) -> tuple[Sequence[Any], NDArray[np.intp]]:
+    """The different cells in order of first appearance, and each row's place among them."""
+    if not isinstance(cells, list | tuple):
+        firsts = cells.unique(maintain_order=True)
+        return listed(firsts), cells.replace_strict(firsts, np.arange(len(firsts))).to_numpy().astype(np.intp)
+    unique = dict.fromkeys(cells)
+    if (0 in unique or 1 in unique) and bool in set(map(type, cells)):  # To a dict, true is 1.
+        pairs, rows = distinct([(cell, type(cell)) for cell in cells])
+        return [cell for cell, _ in pairs], rows
+    places = {cell: place for place, cell in enumerate(unique)}
+    return list(unique), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
 
 
 def counted(rows: int) -> NDArray[np.int64]:
@@ -76,6 +94,11 @@ def check_size(rows: int, columns: int) -> None:
         raise TooLarge(f"more than {MAX_FILE_COLUMNS:,} columns")
     if rows * columns > MAX_CELLS:
         raise TooLarge(f"more than {MAX_CELLS:,} cells (rows times columns); send the rows in parts")
+
+
+def check_unpacked(size: float) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise TooLarge(f"the file unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB; send it in parts")
 
 
 def check_names(names: Iterable[str]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import islice
+from statistics import mode
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -21,10 +23,12 @@ from service.settings import Settings
 
 _EPOCH = datetime(1970, 1, 1)
 _from_iso = datetime.fromisoformat
-_UNIX_UNITS: dict[TimeForm, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_UNIX_UNITS: dict[TimeForm | None, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIX_SECONDS = 5e8, 4e9  # 1985 to 2096
 _SERIAL_DAYS = 20_000, 70_000  # 1954 to 2091
 _SERIAL_OF_EPOCH = 25_569
+_LARGEST_NUMBER = 2.0**63
+_DECIDING_STAMPS = 9
 _HOUR, _DAY = 3600, 86_400
 _LAST_SECOND = (datetime(9999, 12, 29) - _EPOCH).total_seconds()
 _FIRST_SECOND = (datetime(1, 1, 3) - _EPOCH).total_seconds()
@@ -39,14 +43,20 @@ class Clock:
         self._zone = ZoneInfo(settings.timezone) if settings.timezone else None
         self._mark = settings.decimal or "."
         self._missing = Missing(settings.missing)
+        # Without a zone to convert to, a number only needs scaling, and UTC only subtracting.
+        self._unit = 1.0 if self._form == "number" else None if self._zone else _UNIX_UNITS.get(self._form)
+        self._largest = _LARGEST_NUMBER if self._form == "number" else _LAST_SECOND
+        self._epoch = _EPOCH.replace(tzinfo=UTC) if self._offset == 0 and not self._zone else _EPOCH
 
     def plain(self, stamps: Sequence[Any]) -> list[float] | None:
-        """The usual case, quickly: every stamp is ISO 8601 with no offset."""
-        if self._form != "date":
-            return None
+        """The usual cases, quickly: every stamp is ISO 8601 on the model's clock, or a number."""
+        seconds, epoch = [], self._epoch
         try:
-            seconds = [(_from_iso(text) - _EPOCH).total_seconds() for text in stamps if text[4] == "-"]
-        except (TypeError, ValueError, LookupError):
+            if self._form == "date":
+                seconds = [(_from_iso(text) - epoch).total_seconds() for text in stamps if text[4] == "-"]
+            elif self._unit and not self._missing.numbers:
+                seconds = [time for stamp in stamps if abs(time := stamp / self._unit) <= self._largest]
+        except (TypeError, ValueError, LookupError, OverflowError):
             return None
         return seconds if len(seconds) == len(stamps) else None
 
@@ -54,11 +64,13 @@ class Clock:
         try:
             if self.is_blank(stamp):
                 return math.nan
-            if self._form == "number":
-                return self._number(stamp)
-            return (self._on_wall_clock(self.moment(stamp)) - _EPOCH).total_seconds()
+            if self._unit is None:
+                return (self._on_wall_clock(self.moment(stamp)) - _EPOCH).total_seconds()
+            if not abs(time := self._number(stamp) / self._unit) > self._largest:
+                return time
+            raise OverflowError
         except (OverflowError, ValueError, OSError):
-            why = "expected a time between the years 1 and 9999"
+            why = "the time is out of range"
         except Unreadable as error:
             why = str(error)
         raise Unreadable(f"{why}, got {' '.join(map(shown, _parts(stamp)))}")
@@ -97,7 +109,7 @@ class Clock:
             return moment
         if self._offset is None:
             raise Unreadable("expected a time without an offset")
-        # An hour's change between local offsets is daylight saving. Any other is the same instant, told elsewhere.
+        # An hour between two local offsets is daylight saving. Any other offset is another place's clock.
         is_local = offset and self._offset and abs(offset.total_seconds() - self._offset) <= _HOUR
         if self._zone or not is_local:
             moment = moment.astimezone(self._zone or timezone(timedelta(seconds=self._offset)))
@@ -113,13 +125,12 @@ def read_times(
     stamps = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
     if schema.time_form is None:
         schema = _with_form(stamps, settings, schema)
-    seconds = Clock(settings, schema).plain(stamps)
-    if seconds is None:
-        schema = _with_offset(stamps, settings, _with_day_order(parts[0], settings, schema))
-        seconds = faults.read(
-            table, " + ".join(settings.time), stamps, Clock(settings, schema).seconds, math.nan
-        )
-    return np.array(seconds, np.float64), schema
+    if (seconds := Clock(settings, schema).plain(stamps)) is not None:
+        return np.array(seconds, np.float64), schema
+    schema = _with_offset(stamps, settings, _with_day_order(parts[0], settings, schema))
+    return faults.read(
+        table, " + ".join(settings.time), stamps, Clock(settings, schema).seconds, math.nan
+    ), schema
 
 
 def format_times(times: Iterable[float], settings: Settings, schema: Schema) -> list[str | float | None]:
@@ -151,12 +162,13 @@ def _parts(stamp: Any) -> tuple[Any, ...]:
 
 
 def _with_form(stamps: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
-    """The first stamp decides. If it cannot be read, it is refused and the decision with it."""
+    """The first few stamps decide, so that one bad one is the one refused."""
     clock = Clock(settings, schema)
-    stamp = next((stamp for stamp in stamps if not clock.is_blank(stamp)), None)
-    if stamp is None:
+    first = islice((stamp for stamp in stamps if not clock.is_blank(stamp)), _DECIDING_STAMPS)
+    forms = [_form(_parts(stamp), settings) for stamp in first]
+    if not forms:
         return schema
-    form = _form(_parts(stamp), settings)
+    form = forms[0] if (forms[0] == "date") == (mode(forms) == "date") else mode(forms)
     return replace(schema, time_form=form, has_calendar=form != "number")
 
 
@@ -174,7 +186,9 @@ def _form(parts: tuple[Any, ...], settings: Settings) -> TimeForm:
     if len(parts) > 1:
         return "date"
     first, last = _UNIX_SECONDS
-    return next((form for form, unit in _UNIX_UNITS.items() if first <= number / unit <= last), "number")
+    return next(
+        (form for form, unit in _UNIX_UNITS.items() if form and first <= number / unit <= last), "number"
+    )
 
 
 def _with_day_order(dates: Sequence[Any], settings: Settings, schema: Schema) -> Schema:

@@ -8,16 +8,15 @@ import zlib
 import fastexcel
 import polars as pl
 
-from service.errors import Refused, TooLarge
+from service.errors import Refused
 from service.intake.cells import shown
 from service.intake.frames import table_of_frame
 from service.intake.sheets import TOP_ROWS, find_header
-from service.intake.table import Table, check_size
-from service.limits import MAX_UNPACKED_BYTES
+from service.intake.table import Table, check_size, check_unpacked
 
-_TOO_LARGE = f"the file unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB; send it in parts"
-_LETTERS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)\d""")
-_DIGITS = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d{1,12})""")
+# The address of a cell that has content. Empty ones, which formatting leaves behind, cost nothing.
+_LETTERS = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)\d[^<>]*+(?<!/)>""")
+_DIGITS = re.compile(rb"""r\s*=\s*["'][A-Za-z]*(\d{1,12})[^<>]*+(?<!/)>""")
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
 _SHARED_USE = re.compile(rb"""\st\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,9})""")
 
@@ -44,24 +43,21 @@ def read_workbook(data: bytes) -> Table:
 
 
 def _check_unpacked_size(data: bytes) -> None:
-    """The reader fills the whole rectangle out to the farthest cell, and copies a shared text for each use."""
+    """The reader fills the rectangle out to the farthest cell, and copies a shared text for each use."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise TooLarge(_TOO_LARGE)
+        check_unpacked(sum(member.file_size for member in archive.infolist()))
         parts = {}
         for member in archive.infolist():
-            with archive.open(member) as file:
+            with archive.open(member) as file:  # A part that understates its size fails its checksum.
                 parts[member.filename.lower()] = file.read(member.file_size + 1)
     sizes = [len(text) for text in _SHARED_TEXT.split(parts.get("xl/sharedstrings.xml", b""))[1:]]
-    for part in parts.values():
-        if b"sheetData" in part:
-            letters = max(
-                map(bytes.upper, set(_LETTERS.findall(part))), key=lambda each: (len(each), each), default=b""
-            )
-            columns = sum((letter - 64) * 26**power for power, letter in enumerate(letters[:4][::-1]))
-            check_size(max(map(int, set(_DIGITS.findall(part))), default=0), columns)
-            if (
-                sum(sizes[use] for use in map(int, _SHARED_USE.findall(part)) if use < len(sizes))
-                > MAX_UNPACKED_BYTES
-            ):
-                raise TooLarge(_TOO_LARGE)
+    for sheet in (part for part in parts.values() if b"sheetData" in part):
+        check_size(
+            max(map(int, set(_DIGITS.findall(sheet))), default=0),
+            max(map(_column_number, set(_LETTERS.findall(sheet))), default=0),
+        )
+        check_unpacked(sum(sizes[use] for use in map(int, _SHARED_USE.findall(sheet)) if use < len(sizes)))
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**power for power, letter in enumerate(letters[:4].upper()[::-1]))

@@ -1,0 +1,206 @@
+"""The quick way for JSON rows that hold no news: no new column, category or class, and no error.
+
+It only looks things up. Rows that it does not recognise go the whole way, which gives the same batch.
+"""
+
+import math
+import struct
+from collections.abc import Callable
+from itertools import chain, repeat, starmap
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from builder.columns import Column, category_code
+from service.intake.batch import Batch, Schema
+from service.intake.cells import ID, Missing, Unreadable, class_key, name_of
+from service.intake.inputs import Categories
+from service.intake.labels import default_label, with_stated_task
+from service.intake.names import known_names, loosely
+from service.intake.numerals import blank_missing
+from service.intake.order import is_newest_first, needs_order_check
+from service.intake.times import Clock
+from service.limits import MAX_CELLS, MAX_FILE_COLUMNS, MAX_NAME_LENGTH, MAX_ROWS
+from service.settings import Settings
+
+Rows = list[dict[str, Any]]
+
+# The last two bytes of a packed infinity.
+_PLUS_INFINITY, _MINUS_INFINITY = b"\xf0\x7f", b"\xf0\xff"
+_FLOAT = np.dtype(np.float64)
+_ONE_NUMBER = np.ones(1, np.int64)
+_ONE_NAN = np.full(1, np.nan)
+
+
+class _News(Exception):
+    pass
+
+
+class _Codes(dict[Any, float]):
+    def __init__(self, column: Column, missing: Missing, *, grow: bool) -> None:
+        super().__init__({value: category_code(value) for value in column.values})
+        self._categories, self._grow = Categories(column, missing, grow=False), grow
+
+    def __missing__(self, cell: Any) -> float:
+        if self._grow and self._categories.would_name(cell):
+            raise _News
+        return self._categories.code(cell)
+
+
+class Familiar:
+    """Never changed once it is made, so threads can share it."""
+
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        self._settings, self.given_schema = settings, schema
+        self._schema = schema = with_stated_task(settings, schema)
+        self._target, self._stream, self._time = settings.target, settings.stream, settings.time
+        self._missing, self._clock = Missing(settings.missing), Clock(settings, schema)
+        self._default_label = default_label(settings, schema)
+        self._classes = {class_key(label): float(index) for index, label in enumerate(schema.classes)}
+        self._labels = {label: float(index) for index, label in enumerate(schema.classes)}
+
+        numeric = [column.name for column in schema.columns if not column.is_category]
+        self._width = len(schema.columns)
+        self._most_rows = min(MAX_ROWS, MAX_CELLS // max(self._width, 1))
+        self._numbers_of = _tuple_getter(numeric)
+        self._pack = struct.Struct("".join("8x" if each.is_category else "d" for each in schema.columns)).pack
+        self._stamp_of = itemgetter(*settings.time) if settings.time else None
+        self._categories = {
+            grow: [
+                (index, itemgetter(column.name), _Codes(column, self._missing, grow=grow).__getitem__)
+                for index, column in enumerate(schema.columns)
+                if column.is_category
+            ]
+            for grow in (False, True)
+        }
+
+        ignored = [name for name, kind in settings.columns.items() if kind == "ignore"]
+        past = [name for name, kind in settings.columns.items() if kind == "past"]
+        self._placing = {*settings.time, *([settings.stream] if settings.stream else [])}
+        self._blank = dict.fromkeys([*self._placing, *(column.name for column in schema.columns)])
+        self._blank |= dict.fromkeys(numeric, math.nan)
+        self._known = frozenset([*self._blank, *settings.reserved, *ignored])
+        self._known_loosely = set(map(loosely, known_names(settings, schema)))
+        self._not_inputs = frozenset([*settings.reserved, *ignored, *past])
+
+    def convert(self, rows: list[Any], purpose: str) -> Batch | None:
+        if not 0 < len(rows) <= self._most_rows:
+            return None
+        try:
+            return self._batch(rows, purpose == "learn", purpose != "forecast")
+        except (_News, Unreadable, KeyError, TypeError, OverflowError, struct.error):
+            return None
+
+    def _batch(self, rows: Rows, learns: bool, reads_ids: bool) -> Batch:
+        count = len(rows)
+        # `dict.get` also turns away a row that is no object.
+        ids = list(map(dict.get, rows, repeat(ID)))
+        names = None
+        if reads_ids and ids.count(None) < count:
+            names = [name_of(cell) or None for cell in ids]
+            names = names if any(names) else None
+        grow = learns or names is not None
+        if grow and not all(map(self._known.issuperset, rows)):
+            self._check_other_keys(rows, grow)
+        label_only = None
+        if names and learns:
+            is_bare = self._not_inputs.issuperset
+            label_only = np.array(
+                [bool(name) and is_bare(row) for name, row in zip(names, rows, strict=True)]
+            )
+        elif names:
+            label_only = np.zeros(count, np.bool_)
+        try:
+            values, times, streams = self._read(rows, grow)
+        except (KeyError, struct.error):
+            values, times, streams = self._read(self._filled(rows, learns, label_only), grow)
+        if learns:
+            labels = self._read_labels(rows)
+            self._check_order(times, streams, label_only)
+        else:
+            labels = _ONE_NAN.repeat(count)
+        numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
+        return Batch(
+            self._schema, values, labels, times, numbers, streams, names, label_only, self._default_label
+        )
+
+    def _read(
+        self, rows: Rows, grow: bool
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64], list[str] | None]:
+        count = len(rows)
+        if count == 1:
+            packed = self._pack(*self._numbers_of(rows[0]))
+        else:
+            packed = b"".join(starmap(self._pack, map(self._numbers_of, rows)))
+        values = np.ndarray((count, self._width), _FLOAT, bytearray(packed))
+        if (
+            count > 1
+            or self._missing.numbers
+            or packed.find(_PLUS_INFINITY) + packed.find(_MINUS_INFINITY) > -2
+        ):
+            blank_missing(values, self._missing)
+        for index, cell_of, code in self._categories[grow]:
+            if count == 1:
+                values[0, index] = code(cell_of(rows[0]))
+            else:
+                values[:, index] = np.fromiter(map(code, map(cell_of, rows)), _FLOAT, count)
+        streams = [name_of(row[self._stream]) for row in rows] if self._stream else None
+        if self._stamp_of is None:
+            return values, _ONE_NAN.repeat(count), streams
+        stamps = list(map(self._stamp_of, rows))
+        return values, np.array(self._clock.plain(stamps) or self._other_times(stamps), _FLOAT), streams
+
+    def _other_times(self, stamps: list[Any]) -> list[float]:
+        if self._schema.time_form is None and not all(map(self._clock.is_blank, stamps)):
+            raise _News
+        return list(map(self._clock.seconds, stamps))
+
+    def _filled(self, rows: Rows, learns: bool, label_only: NDArray[np.bool_] | None) -> Rows:
+        """With something for each absent key and null."""
+        self._check_other_keys(rows, grow=False)
+        is_late = label_only is not None and label_only.all()
+        if learns and not is_late and not rows[0].keys() >= self._placing:
+            raise _News
+        return [self._blank | {key: cell for key, cell in row.items() if cell is not None} for row in rows]
+
+    def _check_other_keys(self, rows: Rows, grow: bool) -> None:
+        others = set(chain.from_iterable(rows)) - self._known
+        if len(others) > MAX_FILE_COLUMNS - len(self._known):
+            raise _News
+        for key in others:
+            if len(key) > MAX_NAME_LENGTH or loosely(key) in self._known_loosely:
+                raise _News
+            if grow and any(row.get(key) is not None for row in rows):
+                raise _News
+
+    def _read_labels(self, rows: Rows) -> NDArray[np.float64]:
+        cells = [row[self._target] for row in rows]
+        if self._schema.task == "classification":
+            return np.array(
+                [self._labels[cell] if cell in self._labels else self._index(cell) for cell in cells]
+            )
+        if self._schema.task is None or not {int, float, type(None)}.issuperset(map(type, cells)):
+            raise _News
+        labels = np.array(cells, _FLOAT)
+        if len(cells) == 1 and not self._missing.numbers and not math.isinf(labels[0]):
+            return labels
+        return blank_missing(labels, self._missing)
+
+    def _index(self, cell: Any) -> float:
+        return math.nan if self._missing.is_absent(name_of(cell)) else self._classes[class_key(cell)]
+
+    def _check_order(
+        self, times: NDArray[np.float64], streams: list[str] | None, label_only: NDArray[np.bool_] | None
+    ) -> None:
+        if needs_order_check(self._settings, self.given_schema, len(times)):
+            raise _News
+        if self._time and is_newest_first(times, streams, label_only):
+            raise _News
+
+
+def _tuple_getter(names: list[str]) -> Callable[[dict[str, Any]], tuple[Any, ...]]:
+    if len(names) > 1:
+        return itemgetter(*names)
+    return (lambda row: (row[names[0]],)) if names else (lambda row: ())
