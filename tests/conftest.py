@@ -14,6 +14,12 @@ import pytest
 
 # The first start compiles the kernels.
 START_SECONDS = 240
+SERVE = """
+import service.limits
+vars(service.limits).update({limits})
+from service.serve import ServeOptions, serve
+serve(ServeOptions())
+"""
 
 
 @dataclass
@@ -50,13 +56,14 @@ class StartFailed(Exception):
     """The server exited before it was ready. The message is all that it printed."""
 
 
-def launch(folder, preexec_fn=None, **options):
+def launch(folder, preexec_fn=None, limits=None, **options):
+    """`limits` replaces values of service/limits.py, to bring a bound within reach of a quick test."""
     options = {"port": 0, "evolvers": 0, "data": folder / "data"} | options
     environment = {key: value for key, value in os.environ.items() if not key.startswith("LIVEGRAFT_")}
     environment |= {f"LIVEGRAFT_{key.upper()}": str(value) for key, value in options.items()}
     log_file = folder / "server.log"
     with log_file.open("w") as log:
-        command = [sys.executable, "-c", "from service.serve import *; serve(ServeOptions())"]
+        command = [sys.executable, "-c", SERVE.format(limits=limits or {})]
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, preexec_fn=preexec_fn)
     deadline = time.monotonic() + START_SECONDS
     while not (ready := re.search(r"serving on (http\S+)\s", log_file.read_text())):
@@ -87,9 +94,7 @@ def name(server):
     server.http.delete(f"/v1/models/{fresh}")
 
 
-@pytest.fixture
-def start_server(tmp_path_factory):
-    """Starts servers with the given options of `serve`. To restart one, pass `data=earlier.data`."""
+def _starter(tmp_path_factory):
     started = []
 
     def start(**options):
@@ -100,3 +105,15 @@ def start_server(tmp_path_factory):
     yield start
     for each in started:
         each.stop()
+
+
+@pytest.fixture
+def start_server(tmp_path_factory):
+    """Starts servers with the given options of `serve`. To restart one, pass `data=earlier.data`."""
+    yield from _starter(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def start_module_server(tmp_path_factory):
+    """The same, for a server that the tests of one module share."""
+    yield from _starter(tmp_path_factory)
