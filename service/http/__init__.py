@@ -1,0 +1,1 @@
+"""The HTTP interface. Every request enters at `gateway`; `app` lists the routes."""

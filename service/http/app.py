@@ -1,0 +1,51 @@
+"""The FastAPI application: all routes, and every error in one form."""
+
+import asyncio
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from service.errors import Refused
+from service.http import openapi
+from service.http.metrics import Traffic
+from service.http.replies import JsonReply, error_reply, failure_reply
+from service.http.routes import dashboard, events, inference, models, networks, operations, rows
+from service.http.validation import invalid
+
+
+def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:
+    app = FastAPIOffline(
+        title="livegraft",
+        version=version("livegraft"),
+        summary="A prediction service that evolves its own recurrent network while it serves.",
+        redoc_url=None,
+        static_url="/docs/static",
+        # Swagger UI would otherwise send the document's address to a validator on the internet.
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys(
+            (Refused, RequestValidationError, HTTPException, Exception), _reply_to_error
+        ),
+    )
+    app.state.traffic, app.state.started = traffic, started
+    for routes in (models, rows, networks, events, inference, operations):
+        app.include_router(routes.router)
+    dashboard.mount(app)
+    openapi.install(app)
+    return app
+
+
+async def _reply_to_error(request: Request, error: Exception) -> JsonReply:
+    if isinstance(error, RequestValidationError):
+        error = invalid(error.errors())
+    if isinstance(error, Refused):
+        return error_reply(error.status, str(error))
+    if isinstance(error, HTTPException):
+        route = f"{request.method} {request.scope['path'][:200]!r}"
+        message = f"there is no route {route}; see /docs" if error.status_code in (404, 405) else error.detail
+        return error_reply(error.status_code, message, error.headers)
+    return failure_reply()

@@ -1,0 +1,67 @@
+"""Events, as pages and as a live feed."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from sse_starlette.sse import AppStatus, EventSourceResponse
+
+from service.errors import Busy
+from service.host.events import Event
+from service.http.call import Called, Hosted
+from service.http.openapi import gives_text
+from service.http.replies import JsonReply
+from service.http.shapes import replies
+from service.http.shapes.requests import PageSize, Position
+from service.limits import MAX_WATCHERS
+
+router = APIRouter(prefix="/v1", tags=["Events"])
+
+_EXAMPLE = 'id: 41\nevent: swap\ndata: {"id":41,"type":"swap","model":"bike","version":7}\n\n'
+
+# At shutdown the host ends each feed, so the reply is complete and not cut off.
+AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+
+
+@router.get("/models/{name}/events", response_model=replies.Events)
+async def list_events(
+    call: Called,
+    hosted: Hosted,
+    after: Annotated[Position, Query(description="The id of the last event already seen.")] = 0,
+    limit: Annotated[PageSize, Query()] = 1000,
+) -> JsonReply:
+    """One page of a model's events, oldest first. The last page is empty."""
+    events = await call.host.events.read(hosted.name, after, limit)
+    return JsonReply(b'{"events":[%b]}' % b",".join(event.data for event in events))
+
+
+async def _as_watcher(request: Request) -> AsyncIterator[None]:
+    traffic = request.app.state.traffic
+    if traffic.watchers >= MAX_WATCHERS:
+        raise Busy(f"{MAX_WATCHERS} watchers are connected already")
+    traffic.watchers += 1
+    try:
+        yield
+    finally:
+        traffic.watchers -= 1
+
+
+@router.get(
+    "/events",
+    dependencies=[Depends(_as_watcher)],
+    response_class=Response,
+    responses=gives_text("text/event-stream", _EXAMPLE),
+)
+async def watch_events(
+    call: Called,
+    model: Annotated[str | None, Query(description="Only this model's. It need not exist yet.")] = None,
+    after: Annotated[Position | None, Query(description="An event's id. By default, from now on.")] = None,
+    last_event_id: Annotated[Position | None, Header(description="Takes the place of `after`.")] = None,
+) -> Response:
+    """Server-Sent Events: each event once, in order, with a comment every 15 seconds."""
+    events = call.host.events.follow(model or None, after if last_event_id is None else last_event_id)
+    return EventSourceResponse((_frame(event) async for event in events), sep="\n")
+
+
+def _frame(event: Event) -> bytes:
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, event.type.encode(), event.data)

@@ -1,0 +1,145 @@
+"""Learn, predict and forecast. The gateway calls the first two directly, which saves most of their time."""
+
+import asyncio
+import re
+import zlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
+
+from service.errors import Refused
+from service.host.hosted import Rows
+from service.http.call import Call, Called, Hosted, Name
+from service.http.openapi import takes
+from service.http.replies import JsonReply, encode
+from service.http.shapes import replies, requests
+from service.http.uploads import Upload
+from service.http.validation import checked
+from service.intake.cells import text_of
+from service.intake.convert import convert_json, format_times
+from service.intake.files import decode_json
+from service.limits import MAX_KEY_LENGTH
+from service.model.answers import Answers, as_json
+
+router = APIRouter(prefix="/v1/models/{name}", tags=["Rows"])
+
+# Encoding holds the interpreter, so a long reply is made in a thread, this many rows at a time.
+_ENCODED_AT_ONCE = 2_000
+_KEY_PARAMETER = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A repeat with the same key and body gets the first reply, and applies nothing.",
+    "schema": {"type": "string", "maxLength": MAX_KEY_LENGTH},
+}
+
+
+@router.post(
+    "/learn",
+    response_model=replies.Learned,
+    openapi_extra=takes(requests.Rows, or_file=True) | {"parameters": [_KEY_PARAMETER]},
+)
+async def learn(call: Called, name: Name, query: Annotated[requests.LearnQuery, Query()]) -> JsonReply:
+    """Scores the model on each row, then learns from it. The rows are on disk before the reply."""
+    hosted = call.host.get(name)
+    skip = query.on_error == "skip"
+    upload = Upload(call, "learn", skip=skip)
+    key = await _idempotency_key(call) if call.headers.get(b"idempotency-key") else None
+    reply = await hosted.learn(upload.convert, upload.size, skip=skip, key=key)
+    if upload.inferred is not None:
+        reply["inferred"] = upload.inferred
+    return JsonReply(reply)
+
+
+@router.post("/predict", response_model=replies.Predictions, openapi_extra=takes(requests.Rows, or_file=True))
+async def predict(call: Called, name: Name, query: Annotated[requests.PredictQuery, Query()]) -> JsonReply:
+    """A row without `_id` changes nothing. One with a new `_id` advances its stream and awaits its label."""
+    hosted = call.host.get(name)
+    upload = Upload(call, "predict")
+    version, answers = await hosted.predict(
+        upload.convert, upload.size, query.coverage, may_write=call.may_write
+    )
+    if len(answers.table) <= _ENCODED_AT_ONCE:
+        return JsonReply({"version": version, "predictions": as_json(answers)})
+    return await _long_reply(version, len(answers.table), lambda part: _predictions(answers, part))
+
+
+@router.post(
+    "/forecast", response_model=replies.Forecasts, openapi_extra=takes(requests.Forecast, or_file=True)
+)
+async def forecast(
+    call: Called, hosted: Hosted, query: Annotated[requests.ForecastQuery, Query()]
+) -> JsonReply:
+    """The steps after each stream's last row, all from one version. It changes nothing."""
+    upload = Upload(call, "forecast")
+    rows: Rows | None = upload.convert
+    wanted = requests.Forecast()
+    if upload.form == "json":
+        wanted, rows = await call.read(_forecast_request)
+    streams = None if wanted.streams is None else [text_of(stream) for stream in wanted.streams]
+    fill = "last" in (wanted.fill, query.fill)
+    version, found = await hosted.forecast(wanted.steps, streams, rows, upload.size, fill, query.coverage)
+
+    def steps(part: slice) -> list[dict[str, Any]]:
+        predictions = _predictions(found.answers, part)
+        times = format_times(found.times[part], hosted.settings, hosted.schema)
+        places = zip(predictions, found.streams[part], times, found.horizons[part].tolist(), strict=True)
+        for prediction, stream, time, horizon in places:
+            prediction["stream"], prediction["time"], prediction["horizon"] = stream, time, horizon
+        return predictions
+
+    return await _long_reply(version, len(found.answers.table), steps)
+
+
+Answer = Callable[[Call, str, Any], Awaitable[JsonReply]]
+_FAST_PATH = re.compile(r"/v1/models/([^/]+)/(predict|learn)")
+_FAST: dict[str, tuple[Answer, type[BaseModel]]] = {
+    "predict": (predict, requests.PredictQuery),
+    "learn": (learn, requests.LearnQuery),
+}
+
+
+@lru_cache(maxsize=256)
+def fast_route(path: str, query: bytes) -> tuple[str, Answer, str, BaseModel] | None:
+    """The route's name and function, with the model's name and the checked query to call it with."""
+    match = _FAST_PATH.fullmatch(path)
+    if match is None:
+        return None
+    answer, shape = _FAST[match[2]]
+    options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    return match[2], answer, match[1], checked(shape, options)
+
+
+async def _idempotency_key(call: Call) -> str:
+    key = call.headers[b"idempotency-key"].decode("latin-1")
+    if len(key) > MAX_KEY_LENGTH:
+        raise Refused(f"an Idempotency-Key may have {MAX_KEY_LENGTH} characters")
+    # A key that comes again with other rows must not make them vanish.
+    return f"{key}:{await call.read(zlib.crc32)}"
+
+
+def _forecast_request(body: bytes) -> tuple[requests.Forecast, Rows | None]:
+    sent = decode_json(body)
+    wanted = checked(requests.Forecast, {"rows": sent} if isinstance(sent, list) else sent)
+    if (rows := wanted.rows) is None:
+        if wanted.steps is None:
+            raise Refused("a forecast needs 'steps', or 'rows' with the future inputs")
+        return wanted, None
+    return wanted, lambda settings, schema: convert_json(rows, settings, schema, "forecast")
+
+
+def _predictions(answers: Answers, part: slice) -> list[dict[str, Any]]:
+    return as_json(replace(answers, table=answers.table[part]))
+
+
+async def _long_reply(version: int, rows: int, predictions: Callable[[slice], list[Any]]) -> JsonReply:
+    def body() -> bytes:
+        parts = (slice(start, start + _ENCODED_AT_ONCE) for start in range(0, rows, _ENCODED_AT_ONCE))
+        listed = b",".join(encode(predictions(part))[1:-1] for part in parts)
+        return b"".join((b'{"version":%d,"predictions":[' % version, listed, b"]}"))
+
+    return JsonReply(body() if rows <= _ENCODED_AT_ONCE else await asyncio.to_thread(body))
