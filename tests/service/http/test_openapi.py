@@ -1,0 +1,95 @@
+"""The OpenAPI document is complete, and the server keeps to it whatever schemathesis sends."""
+
+import jsonschema_rs
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, settings
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return server.http.get("/openapi.json").json()
+
+
+def operations(document):
+    return [
+        (method, path, each)
+        for path, methods in document["paths"].items()
+        for method, each in methods.items()
+    ]
+
+
+def test_every_route_has_a_description_schemas_and_examples_that_fit_them(document):
+    assert {"/v1/models/{name}/learn", "/v1/models/{name}/predict"} <= set(document["paths"])
+    for method, path, operation in operations(document):
+        assert operation["description"], path
+        assert ("requestBody" in operation) == (method in ("post", "put", "patch")), path
+        bodies = [reply for status, reply in operation["responses"].items() if status != "204"]
+        for body in bodies + [operation["requestBody"]] * ("requestBody" in operation):
+            content = next(iter(body["content"].values()))
+            if content["schema"].get("format") != "binary":
+                jsonschema_rs.validate(
+                    content["schema"] | {"components": document["components"]}, content["example"]
+                )
+
+
+@pytest.fixture(scope="module")
+def fuzzed(start_module_server):
+    """A server of its own, as the requests make and delete models."""
+    server = start_module_server()
+    yield server
+    assert "Traceback" not in server.log(), server.log()
+
+
+@pytest.fixture
+def bike(fuzzed, remote, hourly):
+    """The model that the document's examples speak of."""
+    fuzzed.http.delete("/v1/models/bike")
+    model = remote(fuzzed, "bike")
+    model.ask("PUT", "", {"target": "cnt", "time": "datetime"}, 201)
+    rows = [
+        {"datetime": row["t"].replace("2024", "2012"), "temp": row["x"], "cnt": row["y"]}
+        for row in hourly(100)
+    ]
+    model.learn(rows)
+    return model
+
+
+def test_the_example_requests_work(document, bike):
+    for method, path, operation in operations(document):
+        for content_type, content in operation.get("requestBody", {"content": {}})["content"].items():
+            if example := content.get("example"):
+                body = {"json" if content_type == "application/json" else "content": example}
+                headers = {"Content-Type": content_type}
+                response = bike.http.request(method, path.format(name="bike"), headers=headers, **body)
+                assert response.is_success, (path, response.text)
+
+
+@pytest.fixture
+def api(fuzzed, bike):
+    schema = schemathesis.openapi.from_url(f"{fuzzed.url}/openapi.json")
+
+    @schema.hook
+    def map_path_parameters(context, parameters):
+        # Nearly every name would otherwise be a 404.
+        is_named = isinstance(parameters, dict) and len(str(parameters.get("name", ""))) % 4
+        return {"name": "bike"} if is_named else parameters
+
+    return schema
+
+
+# The feed has no end, so a request for it would never return.
+@schemathesis.pytest.from_fixture("api").exclude(path="/v1/events").exclude(method="DELETE").parametrize()
+@settings(
+    max_examples=15, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+def test_no_request_gets_a_failure_or_an_undocumented_reply(case):
+    case.call_and_validate(checks=CHECKS, timeout=30)
