@@ -15,12 +15,14 @@ CHUNK_ROWS = 50_000
 CHUNK_BYTES = 16 << 20
 
 _CONTENT_TYPES = {
-    ".tsv": "text/tab-separated-values",
-    ".json": "application/json",
-    ".jsonl": "application/x-ndjson",
-    ".ndjson": "application/x-ndjson",
-    ".parquet": "application/vnd.apache.parquet",
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    suffix: content_type
+    for content_type, suffixes in {
+        "application/json": [".json"],
+        "application/x-ndjson": [".jsonl", ".ndjson"],
+        "application/vnd.apache.parquet": [".parquet", ".pq"],
+        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": [".xlsx", ".xlsm"],
+    }.items()
+    for suffix in suffixes
 }
 
 

@@ -101,7 +101,7 @@ def event(event: Json) -> Iterator[str]:
             for subnet in event[key]:
                 yield f"    {sign} {_short(subnet['asks'], _SPEC_LENGTH)}"
     else:
-        reason = event.get("error") or event.get("message")
+        reason = event.get("error")
         yield f"{event['type'].replace('_', ' ')}{change}{f': {reason}' if reason else ''}"
 
 

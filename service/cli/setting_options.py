@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from service.errors import Refused
+from service.intake.cells import typed
 
 T = TypeVar("T")
 Names = list[str] | None
@@ -30,7 +31,9 @@ def _given_settings(
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, _option("How to read 1,234.", "MARK")] = None,
     stream: Annotated[str | None, _option("The column that names each row's entity.", "COL")] = None,
-    unordered: Annotated[bool, _option("Rows are independent.", None, "--unordered")] = False,
+    ordered: Annotated[
+        bool | None, _option("Whether the order of the rows means something.", None, "--ordered/--unordered")
+    ] = None,
     delay: Annotated[int | None, _option("Labels come this many rows of their stream late.", "N")] = None,
     label_window: Annotated[int | None, _option("Rows that a prediction awaits its label.", "N")] = None,
     default_label: Annotated[str | None, _option("What is learned if no label comes.", "LABEL")] = None,
@@ -52,10 +55,10 @@ def _given_settings(
         "day_first": day_first,
         "decimal": decimal,
         "stream": stream,
-        "ordered": False if unordered else None,
+        "ordered": ordered,
         "delay": delay,
         "label_window": label_window,
-        "default_label": default_label,
+        "default_label": None if default_label is None else typed(default_label),
         "columns": _column_kinds(number=number, category=category, ignore=ignore, past=past) or None,
         "missing": missing or None,
         "grid": [row.split(",") for row in grid] if grid else None,

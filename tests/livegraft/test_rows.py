@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from livegraft import rows
 from livegraft.rows import File, as_dicts, chunks
+from service.intake import files
 
 COLUMNS = {"x": [0.1 + 0.2, None, 1e-300], "shop": ["a", None, 'b"'], "open": [True, False, True]}
 ROWS = [dict(zip(COLUMNS, values, strict=True)) for values in zip(*COLUMNS.values(), strict=True)]
@@ -58,6 +59,8 @@ def test_a_path_is_not_taken_for_rows():
         as_dicts("sales.csv")
 
 
-def test_a_file_is_known_by_its_ending(tmp_path):
-    (tmp_path / "A.JSONL").write_bytes(b"{}")
-    assert File.read(tmp_path / "A.JSONL") == File(b"{}", "application/x-ndjson")
+@pytest.mark.parametrize("suffix", [*files._SUFFIXES, ".XLSX", ".tsv", ".txt", ""])
+def test_the_server_reads_a_file_as_a_backtest_would(tmp_path, suffix):
+    path = tmp_path / f"table{suffix}"
+    path.touch()
+    assert files.form_of_content_type(File.read(path).content_type) == files.form_of_path(path)
