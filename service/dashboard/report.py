@@ -10,11 +10,13 @@ from plotly.offline import get_plotlyjs
 from service.backtest import Backtest
 
 _FOLDER = Path(__file__).parent
-_RECENT_ROWS = 2_000
+_RECENT_ROWS = 200
+_STREAMS = 20
 
 
 def render(file_name: str, result: Backtest, inferred: list[str]) -> str:
     model = result.model
+    names = [each["stream"] for each in model.streams(None, _STREAMS)["streams"] if model.settings.stream]
     results = {
         "file": file_name,
         "target": model.settings.target,
@@ -23,6 +25,7 @@ def render(file_name: str, result: Backtest, inferred: list[str]) -> str:
         "summary": {key: value for key, value in result.summary.items() if key != "subnets"},
         "events": result.events,
         "recent": model.recent(_RECENT_ROWS),
+        "streams": [(name, model.recent(_RECENT_ROWS, name)["rows"]) for name in names],
         "network": model.network(),
         "population": model.population(),
     }

@@ -3,9 +3,8 @@
 import { $, offer } from "./dom.js";
 import { METRICS, short } from "./words.js";
 
-const SHOWN_ROWS = 120;
+export const SHOWN_ROWS = 120;
 const MARKED_EVENTS = 200;
-const ALL_STREAMS = "all";
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const column = (rows, key) => rows.map((row) => row[key]);
@@ -81,21 +80,17 @@ function classTraces(rows, x) {
   ];
 }
 
-// The rows of the stream that the menu names.
-function chosenRows(rows) {
-  const streams = [...new Set(column(rows, "stream"))].sort();
-  $("streams").hidden = streams.length < 2;
-  const options = [
-    [ALL_STREAMS, "all streams"],
-    ...streams.map((name) => [`=${name}`, short(String(name), 30)]),
-  ];
-  const choice = offer($("streams"), options);
-  return rows.filter((row) => choice === ALL_STREAMS || choice === `=${row.stream}`).slice(-SHOWN_ROWS);
+// Returns the stream that the menu names, or null for all. At first that is one, if its chart will be full.
+export function offerStreams(names, rowsEach) {
+  const menu = $("streams");
+  const options = [["all", "all streams"], ...names.map((name) => [`=${name}`, short(name, 30)])];
+  const wanted = menu.hidden && rowsEach >= SHOWN_ROWS / 2 ? `=${names[0]}` : menu.value;
+  const choice = offer(menu, options, wanted);
+  menu.hidden = names.length === 0;
+  return choice === "all" ? null : choice.slice(1);
 }
 
-export function drawPredictions(subject, recent, { target, metric, ordered }) {
-  $("streams").onchange = () => drawPredictions(subject, recent, { target, metric, ordered });
-  const rows = chosenRows(recent.rows);
+export function drawPredictions(subject, rows, { target, metric, ordered }) {
   const isSeries = ordered !== false && rows.every((row) => row.stream === rows[0].stream);
   const isDated = isSeries && rows.every((row) => typeof row.time === "string");
   const x = column(rows, isDated ? "time" : "row");

@@ -1,6 +1,6 @@
 // Keeps the page in step with the server. It polls, which needs no watcher's slot and resumes by itself.
 
-import { drawLosses, drawPredictions } from "./charts.js";
+import { SHOWN_ROWS, drawLosses, drawPredictions, offerStreams } from "./charts.js";
 import { $, offer } from "./dom.js";
 import { drawFigures, quality } from "./figures.js";
 import { drawGenome } from "./genome.js";
@@ -12,6 +12,7 @@ const POLL_MILLISECONDS = 1000;
 const PATIENCE_MILLISECONDS = 30000;
 const EVENTS_PER_PAGE = 500;
 const KEPT_EVENTS = 2000;
+const OFFERED_STREAMS = 500;
 const TOKEN_KEY = "livegraft-token";
 
 // What is known of the model on show. `drawn` has the state at which each part was last fetched.
@@ -86,14 +87,20 @@ async function drawModel(model) {
     await draw();
     view.drawn[part] = String(state);
   };
-  await whenChanged("rows", [version, model.rows_learned, model.pending], async () => {
-    const rows = model.streams > 1 ? 2000 : 200;
+  await whenChanged("streams", model.streams, async () => {
+    const { streams } =
+      model.streams > 1 ? await askModel(`/streams?limit=${OFFERED_STREAMS}`) : { streams: [] };
+    view.streams = streams.map((each) => each.stream);
+  });
+  const stream = offerStreams(view.streams, model.rows_learned / model.streams);
+  await whenChanged("rows", [version, model.rows_learned, stream], async () => {
+    const query = new URLSearchParams({ limit: SHOWN_ROWS, ...(stream !== null && { stream }) });
     const [recent, network] = await Promise.all([
-      askModel(`/recent?limit=${rows}`),
+      askModel(`/recent?${query}`),
       askModel("/network"),
       readEvents(),
     ]);
-    drawPredictions(name, recent, { target, metric, ordered });
+    drawPredictions(name, recent.rows, { target, metric, ordered });
     drawLosses(name, recent, view.events, metric);
     drawNetwork(name, network, target);
   });
@@ -159,7 +166,7 @@ $("versions").onclick = ({ target }) => {
     act("/rollback", "POST", { version: Number(version) });
   }
 };
-onhashchange = document.onvisibilitychange = () => wake();
+onhashchange = $("streams").onchange = document.onvisibilitychange = () => wake();
 matchMedia("(prefers-color-scheme: dark)").onchange = () => (view.drawn = {});
 
 for (;;) {

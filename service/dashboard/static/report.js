@@ -1,6 +1,6 @@
 // Fills the page once, from the results of a backtest that it holds.
 
-import { drawLosses, drawPredictions } from "./charts.js";
+import { drawLosses, drawPredictions, offerStreams } from "./charts.js";
 import { $, fill, html } from "./dom.js";
 import { drawFigures, quality } from "./figures.js";
 import { drawGenome } from "./genome.js";
@@ -8,10 +8,11 @@ import { drawNetwork } from "./network.js";
 import { drawVersions } from "./versions.js";
 import { against, count, number, whole } from "./words.js";
 
-const { file, target, ordered, inferred, summary, events, recent, network, population } = JSON.parse(
+const { file, target, ordered, inferred, summary, events, recent, streams, network, population } = JSON.parse(
   $("results").text,
 );
 const { forecast, metric } = summary;
+const rowsOfStream = new Map(streams);
 
 const figures = [
   ...quality(summary, "Overall"),
@@ -23,6 +24,12 @@ if (forecast) {
   figures.push([name, number(forecast.mae), against(forecast.mae, forecast.baseline_mae)]);
 }
 
+function drawChosenStream() {
+  const stream = offerStreams([...rowsOfStream.keys()], streams[0]?.[1].length);
+  drawPredictions(file, rowsOfStream.get(stream) ?? recent.rows, { target, metric, ordered });
+}
+
+$("streams").onchange = drawChosenStream;
 document.title = `${file} · livegraft`;
 $("subject").textContent = `Backtest of ${file}, predicting ${target}`;
 $("model").hidden = $("file").hidden = false;
@@ -31,7 +38,7 @@ fill(
   inferred.map((line) => html("li", {}, line)),
 );
 drawFigures(figures);
-drawPredictions(file, recent, { target, metric, ordered });
+drawChosenStream();
 drawLosses(file, recent, events, metric);
 drawNetwork(file, network, target);
 drawVersions(
