@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from distributed import Client
-from evolver.rounds import conclude, explore
 
+from evolver.rounds import conclude, explore
 from service.host.workers import MAX_SHARDS
 
 _CONNECT_SECONDS = 5

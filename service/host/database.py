@@ -24,7 +24,7 @@ CREATE INDEX records_in_pieces ON records (bundle) WHERE bundle IS NOT NULL;
 CREATE TABLE pieces (bundle INTEGER NOT NULL, number INTEGER NOT NULL, data BLOB, UNIQUE (bundle, number));
 CREATE TABLE versions (model INTEGER, version INTEGER, data BLOB, UNIQUE (model, version));
 -- Each subnet of any kept version, once. `removed` is the version at which it last left.
-CREATE TABLE subnets (model INTEGER, id TEXT, removed INTEGER, spec TEXT, UNIQUE (model, id));
+CREATE TABLE subnets (model INTEGER, id TEXT, removed INTEGER, data TEXT, UNIQUE (model, id));
 CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, model TEXT, type TEXT NOT NULL, data BLOB);
 CREATE INDEX events_by_model ON events (model);
 PRAGMA user_version = {STORE_FORMAT};

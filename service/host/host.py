@@ -22,7 +22,7 @@ from service.host.store import Statement, Store
 from service.host.versions import forget_versions
 from service.host.workers import Workers
 from service.host.writer import Identity, Storage, Writer, load
-from service.limits import MAX_MODELS, MAX_MODEL_NAME_LENGTH
+from service.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
 from service.model.model import Model
 from service.model.warmup import compile_kernels
 from service.settings import Settings

@@ -6,7 +6,6 @@ A write is on disk before it returns, and once begun it runs to its end even if 
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -17,7 +16,7 @@ from service.errors import Forbidden
 from service.host import entries
 from service.host.entries import Receipt
 from service.host.export import write_export
-from service.host.slices import Pace, in_slices
+from service.host.slices import Pace, in_slices, timed
 from service.host.swap import Plan, swap_by_plan
 from service.host.writer import Writer
 from service.intake.batch import Batch, Rejected, Schema
@@ -147,8 +146,8 @@ class HostedModel:
     async def rollback(self, version: int) -> Json:
         """Brings back the subnets of an earlier version, as a new version. Gives the new network."""
         await self.writer.storage.store.settle()
-        specs = await self.writer.versions.specs(version)
-        return await self._swap(lambda model: model.plan_rollback(specs, version))
+        subnets = await self.writer.versions.subnets(version)
+        return await self._swap(lambda model: model.plan_rollback(subnets, version))
 
     async def export(self) -> bytes:
         async def snapshot() -> Any:
@@ -211,16 +210,15 @@ class HostedModel:
                 parts, _ = await in_slices(
                     writer, self._read_pace, batch, lambda part: model.predict(part, coverage)
                 )
-                return model.version, replace(parts[0], table=np.concatenate([each.table for each in parts]))
+                return model.version, parts[0]._replace(table=np.concatenate([each.table for each in parts]))
             rows = _unless_grown(batch, model.schema, rows)
         if not may_write:
             raise Forbidden("a prediction with `_id` changes the model, and this token may only read")
         async with writer.holding(to_write=True) as model:
             batch = await asyncio.to_thread(rows, model.settings, model.schema)
             async with writer.storage.records.staged(entries.rows_tree(batch, model.schema)) as attachment:
-                began = perf_counter()
-                answers = await writer.alone(writer.change, model.predict, batch, coverage)
-                await writer.commit(entries.Predict(None, coverage), perf_counter() - began, attachment)
+                answers, seconds = await writer.alone(timed, writer.change, model.predict, batch, coverage)
+                await writer.commit(entries.Predict(None, coverage), seconds, attachment)
             return model.version, answers
 
     def _learn_entry(
@@ -257,7 +255,7 @@ def _checked(rows: Rows, model: Model, skip: bool) -> tuple[Batch, Any]:
 
 
 def _without_answers(learned: Learned) -> Learned:
-    return replace(learned, answers=replace(learned.answers, table=learned.answers.table[:0].copy()))
+    return learned._replace(answers=Answers(np.empty((0, 0)), None))
 
 
 def _receipt(batch: Batch, parts: Sequence[Learned], version: int) -> Receipt:

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from evolver.challenger import Challenger
 
+from evolver.challenger import Challenger
 from service.codec import unpack
 from service.errors import Refused
 from service.host import entries, records
 from service.host.journal import ATTACHMENT, CHECKPOINT, SEARCH
 from service.host.receipts import Receipts
 from service.host.store import JOURNAL
+from service.model.graft import Graft
 from service.model.model import Model
 from service.settings import Settings
 
@@ -72,7 +73,7 @@ class _Replay:
         self._state = state
         self._attachments = self._by_position(ATTACHMENT)
         self._searches = self._by_position(SEARCH)
-        self._graft: Any = None
+        self._graft: Graft | None = None
 
     def run(self) -> None:
         self._restore_search()
@@ -108,7 +109,7 @@ class _Replay:
             case entries.BeginSwap():
                 self._graft = model.graft(Challenger.from_tree(self._tree(None)))
             case entries.CommitSwap():
-                self._graft.catch_up()
+                assert self._graft is not None
                 model.commit(self._graft)
                 self._graft = None
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from service.host.writer import Writer
 from service.intake.batch import Batch
@@ -34,19 +34,20 @@ async def in_slices(
     writer: Writer, pace: Pace, batch: Batch, work: Callable[[Batch], T]
 ) -> tuple[list[T], float]:
     """The result of each slice, and the CPU-seconds of all. The caller holds the model."""
-
-    def timed(start: int, stop: int) -> tuple[T, float]:
-        began = time.thread_time()
-        return work(batch.slice(start, stop)), time.thread_time() - began
-
     results: list[T] = []
     start, total = 0, 0.0
     while start < len(batch) or not results:
         stop = min(start + pace.slice_rows, len(batch))
-        result, seconds = await writer.alone(timed, start, stop)
+        result, seconds = await writer.alone(timed, work, batch.slice(start, stop))
         # A short last slice is mostly overhead.
         if stop < len(batch) or not results:
             pace.note(stop - start, seconds)
         results.append(result)
         start, total = stop, total + seconds
     return results, total
+
+
+def timed(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+    """The result, and the CPU-seconds that this thread spent on it."""
+    began = time.thread_time()
+    return work(*arguments), time.thread_time() - began

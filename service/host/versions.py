@@ -22,7 +22,7 @@ class Versions:
     def __init__(self, store: Store, key: int, model: Model) -> None:
         self._store = store
         self._key = key
-        self._live = [subnet["id"] for subnet in model.network()["subnets"]]
+        self._live = [subnet.id for subnet in model.subnets]
 
     def begin(self, model: Model, cause: str) -> list[Statement]:
         """Records the version with which a model is created or imported."""
@@ -34,9 +34,9 @@ class Versions:
 
     def record(self, swap: Json) -> list[Statement]:
         """What to commit with a swap event."""
-        version, specs = swap["version"], {subnet["id"]: subnet["spec"] for subnet in swap["added"]}
-        removed = [subnet["id"] for subnet in swap["removed"] if subnet["id"] not in specs]
-        self._live = [each for each in dict.fromkeys([*self._live, *specs]) if each not in removed]
+        version, removed = swap["version"], [subnet["id"] for subnet in swap["removed"]]
+        added = {each["id"]: {"spec": each["spec"], "origin": each["origin"]} for each in swap["added"]}
+        self._live = [each for each in self._live if each not in removed] + list(added)
         entry = {
             "version": version,
             "time": now(),
@@ -46,7 +46,7 @@ class Versions:
         }
         statements: list[Statement] = [
             ("INSERT INTO versions VALUES (?, ?, ?)", (self._key, version, pack(entry))),
-            (_ADD_SUBNETS, (self._key, _as_json(specs))),
+            (_ADD_SUBNETS, (self._key, _as_json(added))),
             (_REMOVE_SUBNETS, (version, self._key, _as_json(removed))),
         ]
         if (expired := version - MAX_KEPT_VERSIONS) >= 0:
@@ -63,19 +63,20 @@ class Versions:
             lambda connection: [unpack(data) for (data,) in connection.execute(query, (self._key,))]
         )
 
-    async def specs(self, version: int) -> list[str]:
-        return await self._store.read(lambda connection: self._specs(connection, version))
+    async def subnets(self, version: int) -> list[Json]:
+        """The spec and origin of each."""
+        return await self._store.read(lambda connection: self._subnets(connection, version))
 
-    def _specs(self, connection: sqlite3.Connection, version: int) -> list[str]:
+    def _subnets(self, connection: sqlite3.Connection, version: int) -> list[Json]:
         span = "SELECT min(version), max(version) FROM versions WHERE model = ?"
         oldest, newest = connection.execute(span, (self._key,)).fetchone()
         if oldest is None or not oldest <= version <= newest:
             raise NotFound(f"there is no version {version}; versions {oldest} to {newest} are kept")
         query = "SELECT data FROM versions WHERE model = ? AND version <= ? ORDER BY version DESC"
         ids = unpack(connection.execute(f"{query} LIMIT 1", (self._key, version)).fetchone()[0])["subnets"]
-        query = "SELECT id, spec FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
-        specs = dict(connection.execute(query, (self._key, _as_json(ids))))
-        return [specs[each] for each in ids]
+        query = "SELECT id, data FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+        found = dict(connection.execute(query, (self._key, _as_json(ids))))
+        return [msgspec.json.decode(found[each]) for each in ids]
 
 
 def forget_versions(key: int) -> list[Statement]:
