@@ -1,8 +1,9 @@
 """uvicorn's HTTP protocol, with bounds on what one connection can hold, and errors in our form."""
 
 import asyncio
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from service.http.replies import JsonReply
 from service.limits import MAX_HEADER_BYTES, MAX_READER_PAUSE_SECONDS
@@ -14,6 +15,7 @@ class BoundedProtocol(HttpToolsProtocol):
     """By itself, uvicorn buffers a header of any length, and waits for ever for a client to write or read."""
 
     _header_bytes = 0
+    _running: RequestResponseCycle | None = None
     _reader_check: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -22,6 +24,9 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._trust_reader()
+        # uvicorn tells only the newest request, and a pipelining client's running one would write on.
+        if self._running is not None:
+            self.cycle = self._running
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -53,6 +58,10 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(400, "the request is not valid HTTP")
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
 
     def _close_if_idle(self) -> None:
         self.timeout_keep_alive_task = self.loop.call_later(

@@ -56,9 +56,13 @@ async def delete_model(call: Called, name: Name) -> Response:
 
 
 @router.get("/{name}/recent", response_model=replies.Recent)
-async def recent_rows(hosted: Hosted, limit: Annotated[requests.PageSize, Query()] = 200) -> JsonReply:
+async def recent_rows(
+    hosted: Hosted,
+    limit: Annotated[requests.PageSize, Query()] = 200,
+    stream: Annotated[str | None, Query(description="Only this stream's rows.")] = None,
+) -> JsonReply:
     """The latest labels beside what was predicted for them, and the loss over the model's life."""
-    return JsonReply(await hosted.recent(limit))
+    return JsonReply(await hosted.recent(limit, stream))
 
 
 @router.get("/{name}/streams", response_model=replies.Streams)

@@ -4,7 +4,6 @@ import asyncio
 import re
 import zlib
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -87,7 +86,7 @@ async def forecast(
     def steps(part: slice) -> list[dict[str, Any]]:
         predictions = _predictions(found.answers, part)
         times = format_times(found.times[part], hosted.settings, hosted.schema)
-        places = zip(predictions, found.streams[part], times, found.horizons[part].tolist(), strict=True)
+        places = zip(predictions, found.streams[part], times, found.horizons[part], strict=True)
         for prediction, stream, time, horizon in places:
             prediction["stream"], prediction["time"], prediction["horizon"] = stream, time, horizon
         return predictions
@@ -133,7 +132,7 @@ def _forecast_request(body: bytes) -> tuple[requests.Forecast, Rows | None]:
 
 
 def _predictions(answers: Answers, part: slice) -> list[dict[str, Any]]:
-    return as_json(replace(answers, table=answers.table[part]))
+    return as_json(Answers(answers.table[part], answers.classes))
 
 
 async def _long_reply(version: int, rows: int, predictions: Callable[[slice], list[Any]]) -> JsonReply:
