@@ -1,0 +1,86 @@
+"""How functions are compiled, and where the machine code is kept between starts."""
+
+import functools
+import hashlib
+import os
+import re
+from collections import namedtuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Signals = NDArray[np.float32]
+Numbers = NDArray[np.float64]
+Indexes = NDArray[np.int32]
+Class = TypeVar("Class", bound=type)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without "nnan" and "ninf", which would make `isnan` false.
+_FAST_MATH = {"nsz", "arcp", "contract", "reassoc"}
+_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+# No reference counts, and so no allocation: they would cost more than most modules do.
+_INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from ((?:builder|evolver|service)[\w.]*) import", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compiled, called from Python, and cached on disk. It can allocate only if it returns something."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    # numba misses an edit to a callee in another file, so the folder is named for all that a file imports.
+    folder = home / "livegraft" / _fingerprint(Path(function.__code__.co_filename))
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        allocates = function.__annotations__["return"] is not None
+        return cast(Function, numba.njit(cache=True, _nrt=allocates, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = before
+
+
+def routine(function: Function) -> Function:
+    """Compiled, and called only from compiled code. It cannot allocate."""
+    return cast(Function, numba.njit(**_INNER)(function))
+
+
+def inline(function: Function) -> Function:
+    """A routine that is copied into its callers."""
+    return cast(Function, numba.njit(forceinline=True, **_INNER)(function))
+
+
+def view(function: Function) -> Function:
+    """A routine that returns part of an array, which numba allows only if it pastes in the source."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def constants(names: Class) -> Class:
+    """Lets compiled code read the whole numbers that a class names, such as the fields of a row."""
+    values = {name: value for name, value in vars(names).items() if name.isupper()}
+    maker = namedtuple(names.__name__, list(values), module=names.__module__)  # type: ignore[misc]
+    return cast(Class, maker(**values))
+
+
+@inline
+def bounded(value: float, count: int) -> int:
+    """An index below `count`, whatever `value` holds: stored state can come from an imported file."""
+    return int(value) if 0 <= value < count else 0
+
+
+@inline
+def clip(value: float, limit: float) -> float:
+    """NaN stays NaN."""
+    return limit if value > limit else -limit if value < -limit else value
+
+
+@functools.cache
+def _fingerprint(path: Path) -> str:
+    digest = hashlib.blake2b(path.read_bytes(), digest_size=8)
+    for module in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        place = _ROOT.joinpath(*module.split("."))
+        digest.update(
+            _fingerprint(place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).encode()
+        )
+    return digest.hexdigest()

@@ -1,0 +1,209 @@
+"""A network at work: its state in every stream, its tables and its readout."""
+
+import copy
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from builder.compiled import Indexes, Numbers, Signals, bounded, inline, kernel
+from builder.entries import Label, Step
+from builder.history import forget, record_label, record_step
+from builder.interpreter import SLOTS, Span, run_span
+from builder.kinds.contract import LABEL, LESSON_WIDTH, Frame
+from builder.network import Network
+from builder.readout import Readout, learn, predict
+from builder.scales import Target, label_signal, units
+from builder.sources import read_sources
+from builder.wiring import NOISE_CELL
+
+# Read-only rows go through the modules this many at a time.
+_TILE = 48
+_TAG_RANGE = 1 << 23
+
+
+class Program(NamedTuple):
+    sources: Numbers
+    modules: Indexes
+    learners: Indexes
+    # The signals that a row keeps until its label comes: first those that the readout reads.
+    kept: Indexes
+    target: Target
+
+
+class Engine:
+    def __init__(self, network: Network, readout: Readout, lanes: int, awaited: int) -> None:
+        """With blank state and tables, and room for `awaited` rows between a step and its label."""
+        self.network, self.readout = network, readout
+        wiring, modules = network.wiring, network.wiring.modules()
+        kept = np.concatenate([network.features, network.learning_inputs()]).astype(np.int32)
+        self.program = Program(
+            wiring.sources(), modules, modules[modules[:, SLOTS] > 0], kept, network.scales.target
+        )
+        # [position modulo its length, kept signal]; the last cell tells which position it is.
+        self.kept = np.zeros((awaited, len(kept) + 1), np.float32)
+        tape, lessons = np.zeros((wiring.signals, 1), np.float32), np.zeros((1, LESSON_WIDTH))
+        self.frame = wiring.frame(tape, lanes, np.zeros(1, np.int32), np.zeros(1), lessons)
+        self._tile = self.frame._replace(
+            tape=np.zeros((wiring.signals, _TILE), np.float32),
+            state=np.zeros((_TILE, wiring.state_cells), np.float32),
+            lanes=np.arange(_TILE, dtype=np.int32),
+            positions=np.zeros(_TILE),
+        )
+        self._features = np.zeros(len(network.features), np.float32)
+        self.width = max(network.scales.target.classes, 1)
+
+    def advance(self, history: Numbers, steps: Numbers, labels: Numbers) -> Numbers:
+        """Answers each step, notes that in the step, and learns each label when it is due."""
+        answers = np.empty((len(steps), self.width))
+        _advance(self.frame, self.program, self.readout, history, self.kept, steps, labels, answers, 0)
+        return answers
+
+    def follow(self, history: Numbers, steps: Numbers, labels: Numbers, known: int, whole: bool) -> None:
+        """Goes through steps that another engine answered. The readout has learned the first `known` labels.
+
+        Unless `whole`, it fills only state and tables, and the readout cannot learn from these steps.
+        """
+        program = self.program if whole else self.program._replace(modules=self.network.remembering_modules())
+        unasked = np.empty((0, self.width))
+        _advance(self.frame, program, self.readout, history, self.kept, steps, labels, unasked, known)
+
+    def peek(self, history: Numbers, steps: Numbers) -> Numbers:
+        """Answers each step as its stream's next, and changes nothing."""
+        answers = np.empty((len(steps), self.width))
+        _peek(
+            self._tile, self.frame.state, self.program, self.readout, history, steps, self._features, answers
+        )
+        return answers
+
+    def add_lanes(self, lanes: int) -> None:
+        state = self.frame.state
+        self.frame = self.frame._replace(state=np.pad(state, ((0, lanes - len(state)), (0, 0))))
+
+    def fork(self, lanes: NDArray[np.intp]) -> "Engine":
+        """With a copy of some lanes' state. It shares the tables and the readout, so it must get no labels."""
+        fork, frame = copy.copy(self), self.frame
+        fork.frame, fork.kept = frame._replace(state=frame.state[lanes]), self.kept[:1].copy()
+        return fork
+
+    def inherit(self, elder: "Engine") -> None:
+        """Takes over the state and tables of the modules that both networks have."""
+        ours, theirs = self.frame, elder.frame
+        ours.state[:, NOISE_CELL] = theirs.state[:, NOISE_CELL]
+        for name, part in self.network.parts.items():
+            if old := elder.network.parts.get(name):
+                ours.state[:, part.state.start : part.state.stop] = theirs.state[
+                    :, old.state.start : old.state.stop
+                ]
+                ours.tables[part.table.start : part.table.stop] = theirs.tables[
+                    old.table.start : old.table.stop
+                ]
+
+
+@inline
+def _answer(target: Target, readout: Readout, features: Signals, step: Numbers, answer: Numbers) -> float:
+    """Writes the answer in the label's own units, and returns the number or the likeliest class."""
+    predict(readout, features, answer)
+    if not target.classes:
+        centre, spread = units(target, step[Step.LEVEL], step[Step.SPREAD])
+        answer[0] = centre + spread * answer[0]
+        return float(answer[0])
+    likeliest = 0
+    for label in range(len(answer)):
+        if answer[label] > answer[likeliest]:
+            likeliest = label
+    return math.nan if math.isnan(answer[0]) else likeliest
+
+
+@inline
+def _kept_by(kept: Signals, position: float) -> tuple[Signals, int]:
+    return kept[int(position) & (len(kept) - 1)], (int(position) & (_TAG_RANGE - 1)) + 1
+
+
+@inline
+def _take_step(frame: Frame, program: Program, history: Numbers, kept: Signals, step: Numbers) -> None:
+    lane = bounded(step[Step.LANE], min(len(frame.state), len(history)))
+    if step[Step.AGE] == 0:
+        forget(history, lane)
+        for cell in range(frame.state.shape[1]):
+            frame.state[lane, cell] = 0
+    frame.lanes[0], frame.positions[0] = lane, step[Step.POSITION]
+    read_sources(program.sources, program.target, history, step, frame.tape, 0)
+    run_span(frame, program.modules, Span(0, 1, 0, 0))
+    signals, tag = _kept_by(kept, step[Step.POSITION])
+    for index in range(len(program.kept)):
+        signals[index] = frame.tape[program.kept[index], 0]
+    signals[-1] = tag
+
+
+@inline
+def _take_label(
+    frame: Frame, program: Program, readout: Readout, kept: Signals, label: Numbers, is_new: bool
+) -> None:
+    signals, tag = _kept_by(kept, label[Label.POSITION])
+    if signals[-1] != tag:
+        return
+    value = label_signal(program.target, label[Label.VALUE], label[Label.LEVEL], label[Label.SPREAD])
+    for index in range(len(program.kept)):
+        frame.tape[program.kept[index], 0] = signals[index]
+    frame.lessons[0, LABEL] = value
+    run_span(frame, program.learners, Span(0, 0, 0, 1))
+    if is_new:
+        learn(readout, signals, value, frame.state[bounded(label[Label.LANE], len(frame.state)), NOISE_CELL:])
+
+
+@kernel
+def _advance(
+    frame: Frame,
+    program: Program,
+    readout: Readout,
+    history: Numbers,
+    kept: Signals,
+    steps: Numbers,
+    labels: Numbers,
+    answers: Numbers,
+    known: int,
+) -> None:
+    t = arrived = 0
+    while t < len(steps) or arrived < len(labels):
+        if t == len(steps) or (
+            arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]
+        ):
+            record_label(history, labels[arrived])
+            _take_label(frame, program, readout, kept, labels[arrived], arrived >= known)
+            arrived += 1
+        else:
+            _take_step(frame, program, history, kept, steps[t])
+            if len(answers):
+                signals, _ = _kept_by(kept, steps[t, Step.POSITION])
+                steps[t, Step.SERVED] = _answer(program.target, readout, signals, steps[t], answers[t])
+            record_step(history, steps[t])
+            t += 1
+
+
+@kernel
+def _peek(
+    tile: Frame,
+    state: Signals,
+    program: Program,
+    readout: Readout,
+    history: Numbers,
+    steps: Numbers,
+    features: Signals,
+    answers: Numbers,
+) -> None:
+    for start in range(0, len(steps), _TILE):
+        count = min(_TILE, len(steps) - start)
+        for t in range(count):
+            step = steps[start + t]
+            lane = bounded(step[Step.LANE], len(state))
+            for cell in range(state.shape[1]):
+                tile.state[t, cell] = state[lane, cell]
+            tile.positions[t] = step[Step.POSITION]
+            read_sources(program.sources, program.target, history, step, tile.tape, t)
+        run_span(tile, program.modules, Span(0, count, 0, 0))
+        for t in range(count):
+            for index in range(len(features)):
+                features[index] = tile.tape[program.kept[index], t]
+            _answer(program.target, readout, features, steps[start + t], answers[start + t])

@@ -1,0 +1,65 @@
+"""Each stream's recent labels, by time slot: float64[lane, slot modulo depth, (slot, label)]."""
+
+import math
+
+import numpy as np
+
+from builder.compiled import Numbers, bounded, inline
+from builder.entries import NOBODY, Label, Step
+
+_SLOT, _VALUE = range(2)
+_SEASONS_TRIED = 3
+
+
+def blank_history(lanes: int, depth: int) -> Numbers:
+    """`depth` is a power of two."""
+    return np.zeros((lanes, depth, 2))
+
+
+def resized_history(history: Numbers, lanes: int, depth: int) -> Numbers:
+    """With more lanes, and perhaps less depth: then the newest slots stay."""
+    while history.shape[1] > depth:
+        first, second = np.split(history, 2, axis=1)
+        history = np.where(first[..., [_SLOT]] > second[..., [_SLOT]], first, second)
+    resized = blank_history(lanes, depth)
+    resized[: len(history)] = history
+    return resized
+
+
+@inline
+def _cell(history: Numbers, lane: float, slot: float) -> tuple[int, int]:
+    return bounded(lane, len(history)), int(slot) & (history.shape[1] - 1)
+
+
+@inline
+def record_step(history: Numbers, step: Numbers) -> None:
+    lane, cell = _cell(history, step[Step.LANE], step[Step.SLOT])
+    history[lane, cell, _SLOT] = step[Step.SLOT]
+    history[lane, cell, _VALUE] = step[Step.SERVED]
+
+
+@inline
+def record_label(history: Numbers, label: Numbers) -> None:
+    lane, cell = _cell(history, label[Label.LANE], label[Label.SLOT])
+    if lane != NOBODY and history[lane, cell, _SLOT] == label[Label.SLOT]:
+        history[lane, cell, _VALUE] = label[Label.VALUE]
+
+
+@inline
+def forget(history: Numbers, lane: int) -> None:
+    for cell in range(history.shape[1]):
+        history[lane, cell, _SLOT] = 0
+
+
+@inline
+def recall(history: Numbers, step: Numbers, lag: float, season: int) -> float:
+    """The label `lag` slots before a step. An empty slot takes an earlier season's, or the newest label."""
+    slot = step[Step.SLOT] - lag
+    is_far = season > 0 and 4 * (lag + step[Step.STRIDE]) > season
+    for _ in range(_SEASONS_TRIED if is_far else 1):
+        lane, cell = _cell(history, step[Step.LANE], slot)
+        if history[lane, cell, _SLOT] == slot and not math.isnan(history[lane, cell, _VALUE]):
+            return float(history[lane, cell, _VALUE])
+        unseen = slot - (step[Step.SLOT] - step[Step.STRIDE])
+        slot -= season * max(1.0, np.ceil(unseen / max(season, 1)))
+    return float(step[Step.LAST])

@@ -1,0 +1,97 @@
+"""Runs a table of modules over columns of a tape. Topology is data, so no network is ever compiled."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from builder.compiled import Indexes, inline, kernel, routine
+from builder.kinds import KINDS
+from builder.kinds.contract import COLUMN, DUE, LABEL, Frame, Kind, Module
+from builder.kinds.memory import CARRY
+
+# A module is a row of int32. CYCLE counts the modules of the cycle that starts with it, or is 0.
+KIND, INPUTS, WIRES, OUTPUT, ARGS, STATE, TABLE, SLOTS, CYCLE, MODULE_WIDTH = range(10)
+
+RUNNABLE = (*KINDS.values(), CARRY)
+CODES = {kind.name: code for code, kind in enumerate(RUNNABLE)}
+
+
+class Span(NamedTuple):
+    """Columns to step through, and the lessons to learn among them."""
+
+    start: int
+    stop: int
+    first_lesson: int
+    end_lesson: int
+
+
+def _over_span(kind: Kind) -> Callable[[Frame, Module, Span], None]:
+    step, learn = kind.step, kind.learn
+
+    def steps(frame: Frame, module: Module, span: Span) -> None:
+        for t in range(max(span.start, 0), span.stop):
+            step(frame, module, t)
+
+    if learn is None:
+        return inline(steps)
+
+    def steps_and_lessons(frame: Frame, module: Module, span: Span) -> None:
+        t, lesson = max(span.start, 0), max(span.first_lesson, 0)
+        while t < span.stop or lesson < span.end_lesson:
+            if lesson < span.end_lesson and (t == span.stop or frame.lessons[lesson, DUE] < t):
+                learn(frame, module, int(frame.lessons[lesson, COLUMN]), frame.lessons[lesson, LABEL])
+                lesson += 1
+            else:
+                step(frame, module, t)
+                t += 1
+
+    return inline(steps_and_lessons)
+
+
+def _dispatcher() -> Callable[[int, Frame, Module, Span], None]:
+    """One flat chain of tests, which the compiler turns into a jump table."""
+    names: dict[str, Any] = {f"run_{code}": _over_span(kind) for code, kind in enumerate(RUNNABLE)}
+    cases = (
+        f"    if kind == {code}: return run_{code}(frame, module, span)" for code in range(len(RUNNABLE))
+    )
+    exec("\n".join(["def dispatch(kind, frame, module, span):", *cases]), names)
+    return inline(names["dispatch"])  # type: ignore[no-any-return]
+
+
+_dispatch = _dispatcher()
+
+
+@routine
+def run_span(frame: Frame, modules: Indexes, span: Span) -> None:
+    """Each module in turn over the whole span. That is wrong for a cycle, unless the span is one column."""
+    for index in range(len(modules)):
+        row = modules[index]
+        wires, args = int(row[WIRES]), int(row[ARGS])
+        module = Module(
+            int(frame.wires[wires]),
+            int(frame.wires[wires + 1]),
+            int(row[INPUTS]),
+            wires,
+            int(row[OUTPUT]),
+            args,
+            frame.args[args],
+            frame.args[args + 1],
+            int(row[STATE]),
+            int(row[TABLE]),
+            int(row[SLOTS]),
+        )
+        _dispatch(row[KIND], frame, module, span)
+
+
+@kernel
+def run_columns(frame: Frame, modules: Indexes) -> None:
+    """The modules over every column and lesson of the frame, in the order of a live run."""
+    columns, lessons, index = len(frame.lanes), len(frame.lessons), 0
+    while index < len(modules):
+        cycle = modules[index, CYCLE]
+        part, stride, learned = modules[index : index + max(cycle, 1)], 1 if cycle else max(columns, 1), 0
+        for t in range(0, columns, stride):
+            first = learned
+            while cycle and learned < lessons and frame.lessons[learned, DUE] <= t:
+                learned += 1
+            run_span(frame, part, Span(t, t + stride, first, learned if cycle else lessons))
+        index += len(part)

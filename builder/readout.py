@@ -1,0 +1,316 @@
+"""The readout: a bank of Kalman filters with different memories, averaged by their recent likelihood.
+
+A filter has one block of weights for a number or for two classes. With more classes it has a block for each,
+over the scalar features, and a last one that weighs the votes alike for all classes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, view
+from builder.kinds.contract import COLUMN, DUE, LABEL
+from builder.scales import SATURATION, Scales, class_of
+
+# For each filter: how much of the past it keeps at each label, and the prior variance of a weight.
+NUMBER_BANK = ((1.0, 0.1), (0.9995, 0.1), (0.995, 0.1))
+CLASS_BANK = ((1.0, 0.3), (0.999, 0.3), (0.99, 0.3))
+UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
+
+KEEPS, PRIOR, SCORE, SHARE, _BANK_WIDTH = range(5)
+LABELS, CLASSES_SEEN, NOISE, _TALLY_WIDTH = range(4)
+_CENTRE, _GAIN = range(2)
+_FEATURES, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(5)
+_FEATURE_LIMIT = 24.0
+# A residual has full weight up to this many mean absolute errors.
+_HUBER = 3.0
+_MIN_NOISE = 1e-6
+_SCORE_KEEPS = 0.995
+# A class whose error is below this learns from one label in `_THINNING`, with that much more weight.
+_NEGLIGIBLE, _THINNING = 2e-3, 16
+
+
+class Readout(NamedTuple):
+    scaling: Numbers  # [centre or gain, scalar]
+    weights: Numbers  # [filter, block, feature]; the first scalar feature is a constant
+    covariance: Numbers  # [filter, block, feature, feature]
+    forgotten: Numbers  # [filter, block]: grows by one for each coordinate that is due its prior again
+    bank: Numbers  # [filter, field]
+    tally: Numbers
+    work: Numbers
+    votes: int
+    classes: int
+
+
+def blank_readout(scalars: Signals, votes: int, scales: Scales) -> Readout:
+    """`scalars` is a sample [row, feature], from which each feature gets its centre and size."""
+    classes = scales.target.classes
+    filters = UNORDERED_BANK if not scales.is_ordered else CLASS_BANK if classes else NUMBER_BANK
+    bank = np.zeros((len(filters), _BANK_WIDTH))
+    bank[:, [KEEPS, PRIOR]] = filters
+    bank[:, SHARE] = 1 / len(bank)
+    blocks, width = classes + 1 if classes > 2 else 1, max(scalars.shape[1] + 1, votes)
+    covariance = np.zeros((len(bank), blocks, width, width))
+    covariance[:, :, range(width), range(width)] = bank[:, PRIOR, None, None]
+    covariance[:, : max(blocks - 1, 1), 0, 0] *= 10
+    tally = np.zeros(_TALLY_WIDTH)
+    tally[NOISE] = 1
+    work = np.zeros((_WORK_ROWS, max(width, classes)))
+    weights, forgotten = np.zeros((len(bank), blocks, width)), np.zeros((len(bank), blocks))
+    return Readout(_scaling(scalars), weights, covariance, forgotten, bank, tally, work, votes, classes)
+
+
+def _scaling(scalars: Signals) -> Numbers:
+    if len(scalars) < 16:
+        return np.array([np.zeros(scalars.shape[1]), np.ones(scalars.shape[1])])
+    # Without the extremes, one of which may be wild.
+    sample = np.sort(scalars[:: len(scalars) // 512 + 1].T).astype(np.float64)[:, 1:-1]
+    centre = sample.mean(axis=1)
+    size = np.maximum(sample.std(axis=1), np.abs(sample - centre[:, None]).max(axis=1) / 6)
+    return np.array([centre, 1 / np.where(size > 1e-6, size, 1)])
+
+
+@inline
+def _dot(first: Numbers, second: Numbers) -> float:
+    total = 0.0
+    for index in range(len(second)):
+        total += first[index] * second[index]
+    return total
+
+
+@inline
+def _sigmoid(margin: float) -> float:
+    return 1 / (1 + math.exp(-clip(margin, 30.0)))
+
+
+@inline
+def _standardise(r: Readout, signals: Signals) -> tuple[Numbers, bool]:
+    """The scalar features, and whether any is out of all proportion."""
+    features, is_wild = r.work[_FEATURES, : r.scaling.shape[1] + 1], False
+    features[0] = 1
+    for index in range(r.scaling.shape[1]):
+        value = (signals[index] - r.scaling[_CENTRE, index]) * r.scaling[_GAIN, index]
+        is_wild |= abs(value) > _FEATURE_LIMIT
+        features[index + 1] = clip(value, _FEATURE_LIMIT)
+    return features, is_wild
+
+
+@routine
+def _softmax(r: Readout, member: int, features: Numbers, signals: Signals, chances: Numbers) -> None:
+    top = -math.inf
+    for label in range(len(chances)):
+        margin = _dot(r.weights[member, label], features)
+        for vote in range(r.votes):
+            margin += (
+                r.weights[member, r.classes, vote] * signals[len(features) - 1 + vote * r.classes + label]
+            )
+        chances[label], top = margin, max(top, margin)
+    total = 0.0
+    for label in range(len(chances)):
+        chances[label] = math.exp(max(chances[label] - top, -30.0))
+        total += chances[label]
+    for label in range(len(chances)):
+        chances[label] /= total
+
+
+@view
+def _chances(r: Readout, member: int, features: Numbers, signals: Signals) -> Numbers:
+    """One filter's, for the classes seen so far."""
+    chances = r.work[_CHANCES, : bounded(r.tally[CLASSES_SEEN], r.classes + 1)]
+    _softmax(r, member, features, signals, chances)
+    return chances
+
+
+@routine
+def predict(r: Readout, signals: Signals, answer: Numbers) -> None:
+    """Writes a number in the network's units, or a probability for each class. NaN before any label."""
+    features, _ = _standardise(r, signals)
+    for index in range(len(answer)):
+        answer[index] = 0 if r.tally[LABELS] else math.nan
+    for member in range(len(r.bank)):
+        share = r.bank[member, SHARE]
+        if r.classes > 2:
+            chances = _chances(r, member, features, signals)
+            for label in range(len(chances)):
+                answer[label] += share * chances[label]
+        elif r.classes:
+            second = _sigmoid(_dot(r.weights[member, 0], features)) if r.tally[CLASSES_SEEN] > 1 else 0.0
+            answer[0] += share * (1 - second)
+            answer[1] += share * second
+        else:
+            answer[0] += share * clip(_dot(r.weights[member, 0], features), 2 * SATURATION)
+
+
+@routine
+def _uncertainty(r: Readout, member: int, block: int, features: Numbers) -> float:
+    """The variance of a block's output. Leaves the covariance times the features in the work area."""
+    direction = r.work[_DIRECTION, : len(features)]
+    for index in range(len(features)):
+        direction[index] = _dot(r.covariance[member, block, index], features)
+    return max(_dot(direction, features), 0.0)
+
+
+@routine
+def _contract(covariance: Numbers, direction: Numbers, amount: float, growth: float) -> None:
+    """Takes away the outer product of a direction. Scaling it first keeps the result exactly symmetric."""
+    root = math.sqrt(amount * growth)
+    for index in range(len(direction)):
+        direction[index] *= root
+    for index in range(len(direction)):
+        row, factor = covariance[index], direction[index]
+        for other in range(len(direction)):
+            row[other] = row[other] * growth - factor * direction[other]
+
+
+@routine
+def _update(
+    r: Readout, member: int, block: int, size: int, step: float, amount: float, growth: float
+) -> None:
+    """Moves a block along the direction that `_uncertainty` left, and lets it forget by `growth`."""
+    direction, covariance = r.work[_DIRECTION, :size], r.covariance[member, block]
+    prior, widest = r.bank[member, PRIOR], 0.0
+    for index in range(size):
+        r.weights[member, block, index] += step * direction[index]
+        widest = max(widest, covariance[index, index])
+    _contract(covariance, direction, amount, growth if widest < 1000 * prior else min(growth, 1.0))
+    # Forgetting alone would let the variance grow without bound where the inputs do not move. So each
+    # coordinate in turn gets its prior back, as fast as that is forgotten.
+    before = bounded(r.forgotten[member, block], size)
+    r.forgotten[member, block] += size * (1 - r.bank[member, KEEPS])
+    for due in range(before, bounded(r.forgotten[member, block], 2 * size)):
+        for index in range(size):
+            direction[index] = covariance[due % size, index]
+        _contract(covariance, direction, 1 / (prior + abs(direction[due % size])), 1.0)
+    if r.forgotten[member, block] >= size:
+        r.forgotten[member, block] -= size
+
+
+@routine
+def _learn_odds(
+    r: Readout, member: int, block: int, x: Numbers, margin: float, label: float, weight: float
+) -> float:
+    """A Laplace step on one yes-or-no label. Returns how far the margin moved."""
+    variance = _uncertainty(r, member, block, x)
+    moved, chance = 0.0, _sigmoid(margin)
+    for _ in range(8):
+        # Newton's method for the mode of the posterior; one step overshoots after a confident miss.
+        slope = 1 + weight * variance * chance * (1 - chance)
+        change = clip((weight * variance * (label - chance) - moved) / slope, 2.0)
+        moved += change
+        chance = _sigmoid(margin + moved)
+        if abs(change) < 0.1:
+            break
+    curvature = weight * chance * (1 - chance)
+    amount = curvature / (1 + curvature * variance)
+    _update(r, member, block, len(x), moved / (variance + 1e-300), amount, 1 / r.bank[member, KEEPS])
+    return moved
+
+
+@inline
+def _logit(chance: float) -> float:
+    return math.log((chance + 1e-13) / (1 - chance + 1e-13))
+
+
+@routine
+def _learn_class(
+    r: Readout, member: int, features: Numbers, signals: Signals, label: int, weight: float
+) -> float:
+    """The votes learn first, as the label against the rest; each class then learns what is left."""
+    chances = _chances(r, member, features, signals)
+    given = chances[label]
+    if r.votes and given < 1 - 1e-9:
+        contrast = r.work[_CONTRAST, : r.votes]
+        for vote in range(r.votes):
+            votes, total = signals[len(features) - 1 + vote * r.classes :], 0.0
+            for other in range(len(chances)):
+                total += chances[other] * (votes[label] - votes[other])
+            contrast[vote] = clip(total / (1 - given), _FEATURE_LIMIT)
+        after = _sigmoid(
+            _logit(given) + _learn_odds(r, member, r.classes, contrast, _logit(given), 1.0, weight)
+        )
+        for other in range(len(chances)):
+            chances[other] = after if other == label else chances[other] * (1 - after) / (1 - given)
+    for other in range(len(chances)):
+        truth = 1.0 if other == label else 0.0
+        error = abs(truth - chances[other])
+        if error > _NEGLIGIBLE:
+            _learn_odds(r, member, other, features, _logit(chances[other]), truth, weight)
+        elif error > _NEGLIGIBLE / _THINNING and (int(r.tally[LABELS]) + other) % _THINNING == 0:
+            _learn_odds(r, member, other, features, _logit(chances[other]), truth, weight * _THINNING)
+    return math.log(given + 1e-4)
+
+
+@routine
+def _learn_number(r: Readout, features: Numbers, label: float, weight: float, own_noise: Signals) -> None:
+    """`own_noise` holds the stream's recent error over that of all streams, less one."""
+    miss = label
+    for member in range(len(r.bank)):
+        miss -= r.bank[member, SHARE] * _dot(r.weights[member, 0], features)
+    before, ratio = r.tally[NOISE], max(1.0 + own_noise[0], 0.05)
+    size = min(abs(miss), 8 * before * ratio)
+    r.tally[NOISE] = max(before + max(0.01, 1 / (r.tally[LABELS] + 2)) * (size - before), _MIN_NOISE)
+    own_noise[0] += 0.03 * (size / before - ratio)
+    noise = r.tally[NOISE] * max(1.0 + own_noise[0], 0.05)
+    for member in range(len(r.bank)):
+        error = label - _dot(r.weights[member, 0], features)
+        r.bank[member, SCORE] -= min((error / noise) ** 2 / math.pi, 8.0)
+        spread = math.pi / 2 * noise**2 * max(1.0, abs(error) / (_HUBER * noise)) / weight
+        amount = 1 / (_uncertainty(r, member, 0, features) + spread)
+        growth = 1 / r.bank[member, KEEPS]
+        if member == len(r.bank) - 1 and growth > 1:
+            # The quickest filter takes a rise in the errors for a change in the world, not for more noise.
+            growth *= (r.tally[NOISE] / before) ** 2
+        _update(r, member, 0, len(features), error * amount, amount, growth)
+
+
+@routine
+def learn(r: Readout, signals: Signals, label: float, own_noise: Signals) -> None:
+    """The label is as `label_signal` gives it."""
+    features, is_wild = _standardise(r, signals)
+    weight = 0.01 if is_wild else 1.0
+    if r.classes:
+        index = class_of(label)
+        if not 0 <= index < r.classes:
+            return
+        r.tally[CLASSES_SEEN] = max(bounded(r.tally[CLASSES_SEEN], r.classes + 1), int(index) + 1)
+        for member in range(len(r.bank)):
+            if r.classes > 2:
+                r.bank[member, SCORE] += _learn_class(r, member, features, signals, int(index), weight)
+            else:
+                margin = _dot(r.weights[member, 0], features)
+                r.bank[member, SCORE] += math.log(_sigmoid(margin * label) + 1e-4)
+                _learn_odds(r, member, 0, features, margin, index, weight)
+    elif abs(label) < SATURATION:
+        _learn_number(r, features, label, weight, own_noise)
+    r.tally[LABELS] += 1
+    _weigh_filters(r.bank)
+
+
+@inline
+def _weigh_filters(bank: Numbers) -> None:
+    best, total = -math.inf, 0.0
+    for member in range(len(bank)):
+        best = max(best, bank[member, SCORE])
+    for member in range(len(bank)):
+        bank[member, SCORE] = max(bank[member, SCORE] - best, -12.0) * _SCORE_KEEPS
+        bank[member, SHARE] = math.exp(bank[member, SCORE])
+        total += bank[member, SHARE]
+    for member in range(len(bank)):
+        bank[member, SHARE] /= total
+
+
+@kernel
+def replay_readout(
+    r: Readout, signals: Signals, lanes: Indexes, noises: Signals, lessons: Numbers
+) -> Numbers:
+    """Predicts each row of `signals`, and learns each lesson when it is due."""
+    answers = np.empty((len(signals), max(r.classes, 1)))
+    lesson = 0
+    for t in range(len(signals)):
+        predict(r, signals[t], answers[t])
+        while lesson < len(lessons) and lessons[lesson, DUE] <= t:
+            column = int(lessons[lesson, COLUMN])
+            learn(r, signals[column], lessons[lesson, LABEL], noises[lanes[column] :])
+            lesson += 1
+    return answers

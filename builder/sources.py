@@ -1,0 +1,140 @@
+"""The encoder: the tokens that take no input, and read a signal from a step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from builder.columns import CODE_RANGE, category_code
+from builder.compiled import Numbers, Signals, clip, constants, inline, kernel
+from builder.entries import Label, Step
+from builder.errors import SpecError
+from builder.history import recall, record_label, record_step
+from builder.scales import SATURATION, Scales, Target, label_signal
+
+HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
+
+
+@constants
+class Reads:
+    NUMBER, KEY, EQUAL, MISSING, LAG, LAST, HOUR, WEEKDAY, MONTH, WAVE, CYCLE, GAP, MOMENT, STREAM = range(14)
+
+
+class Source(NamedTuple):
+    reads: int
+    parameters: tuple[str, ...]
+    words: str
+
+
+SOURCES = {
+    "x": Source(Reads.NUMBER, ("column",), "{0}"),
+    "key": Source(Reads.KEY, ("column",), "{0}"),
+    "is": Source(Reads.EQUAL, ("column", "value"), "{0} is {1}"),
+    "missing": Source(Reads.MISSING, ("column",), "{0} is missing"),
+    "y": Source(Reads.LAG, ("steps",), "the label {0} back"),
+    "last": Source(Reads.LAST, (), "the newest known label"),
+    "hour": Source(Reads.HOUR, (), "the hour"),
+    "weekday": Source(Reads.WEEKDAY, (), "the weekday"),
+    "month": Source(Reads.MONTH, (), "the month"),
+    "wave": Source(Reads.WAVE, ("seconds", "phase"), "a wave of {0} seconds"),
+    "cycle": Source(Reads.CYCLE, ("steps",), "the place in a cycle of {0} steps"),
+    "gap": Source(Reads.GAP, (), "the time since the previous row"),
+    "moment": Source(Reads.MOMENT, (), "the timestamp"),
+    "stream": Source(Reads.STREAM, (), "the stream"),
+}
+
+# A source bound to a model's columns is a row of float64.
+SIGNAL, _READS, _FIELD, _FIRST, _SECOND, SOURCE_WIDTH = range(6)
+
+
+def bind(name: str, args: tuple[float | str, ...], scales: Scales) -> tuple[float, float, float, float]:
+    """The fields of a bound source after its signal."""
+    reads = SOURCES[name].reads
+    if SOURCES[name].parameters[:1] != ("column",):
+        first, second, *_ = (*args, 0, 0)
+        return reads, 0, float(first), float(second)
+    column = str(args[0])
+    if column not in scales.indexes:
+        raise SpecError(f"there is no input column {column!r}")
+    index = scales.indexes[column]
+    is_category = scales.columns[index].is_category
+    if reads == Reads.NUMBER:
+        if is_category:
+            raise SpecError(f"{column!r} is a category: read it with key or is")
+        centre, spread = scales.inputs.get(column, (0.0, 0.0))
+        return reads, Step.VALUES + index, centre, 1 / spread if spread else 0.0
+    if reads == Reads.EQUAL:
+        if is_category != isinstance(args[1], str):
+            raise SpecError(f"{column!r} holds {'text' if is_category else 'numbers'}, not {args[1]!r}")
+        return reads, Step.VALUES + index, category_code(str(args[1])) if is_category else float(args[1]), 0
+    return reads, Step.VALUES + index, 0, 0
+
+
+@inline
+def month_of(seconds: float) -> int:
+    """0 for January. Years are counted from March, which puts the leap day last (Hinnant's civil_from_days)."""
+    day = (math.floor(seconds / DAY) + 719468) % 146097
+    year = (day - day // 1460 + day // 36524 - day // 146096) // 365
+    return ((5 * (day - 365 * year - year // 4 + year // 100) + 2) // 153 + 2) % 12
+
+
+@inline
+def _read_column(source: Numbers, step: Numbers) -> float:
+    reads, field = source[_READS], int(source[_FIELD])
+    value = step[field] if field < len(step) else math.nan
+    if math.isnan(value):
+        return 1.0 if reads == Reads.MISSING else -0.5 if reads == Reads.KEY else 0.0
+    if reads == Reads.NUMBER:
+        return clip((value - source[_FIRST]) * source[_SECOND], SATURATION)
+    if reads == Reads.KEY:
+        return float(value if abs(value) < CODE_RANGE else value % CODE_RANGE)
+    return 1.0 if reads == Reads.EQUAL and value == source[_FIRST] else 0.0
+
+
+@inline
+def _read_clock(source: Numbers, step: Numbers) -> float:
+    reads, time = source[_READS], float(step[Step.TIME])
+    if reads == Reads.HOUR:
+        return float(np.floor((time - DAY * np.floor(time / DAY)) / (HOUR / 4) + 0.1) / 4)
+    if reads == Reads.WEEKDAY:
+        return (math.floor(time / DAY) + 3) % 7 if math.isfinite(time) else 0
+    if reads == Reads.MONTH:
+        return month_of(time) if math.isfinite(time) else 0
+    if reads == Reads.WAVE:
+        return math.cos(2 * math.pi * (time / source[_FIRST] - source[_SECOND]))
+    if reads == Reads.CYCLE:
+        return int(step[Step.SLOT]) % int(source[_FIRST])
+    if reads == Reads.GAP:
+        return math.log1p(abs(step[Step.GAP])) / 4
+    return float(time % (CODE_RANGE - 3) if reads == Reads.MOMENT else step[Step.STREAM])
+
+
+@inline
+def read_sources(
+    sources: Numbers, target: Target, history: Numbers, step: Numbers, tape: Signals, t: int
+) -> None:
+    for index in range(len(sources)):
+        source = sources[index]
+        if source[_READS] <= Reads.MISSING:
+            value = _read_column(source, step)
+        elif source[_READS] <= Reads.LAST:
+            is_lag = source[_READS] == Reads.LAG
+            label = recall(history, step, source[_FIRST], target.season) if is_lag else step[Step.LAST]
+            value = label_signal(target, label, step[Step.LEVEL], step[Step.SPREAD])
+        else:
+            value = _read_clock(source, step)
+        tape[int(source[SIGNAL]), t] = value if abs(value) <= CODE_RANGE else 0.0
+
+
+@kernel
+def replay_sources(
+    sources: Numbers, target: Target, history: Numbers, steps: Numbers, labels: Numbers, tape: Signals
+) -> None:
+    """Fills a column of the tape for each step, from the labels that had arrived by then."""
+    arrived = 0
+    for t in range(len(steps)):
+        while arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]:
+            record_label(history, labels[arrived])
+            arrived += 1
+        read_sources(sources, target, history, steps[t], tape, t)
+        record_step(history, steps[t])

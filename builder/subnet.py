@@ -1,0 +1,69 @@
+"""A subnet: one spec, and what can be said of it without running it."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+
+from builder.sources import SOURCES
+from builder.spec import Token, parse, print_spec
+
+_LISTED = 4
+_MAX_WORDS = 300
+
+
+@dataclass(frozen=True)
+class Subnet:
+    # As it prints.
+    spec: str
+    # "base", "evolved" or "manual".
+    origin: str = "evolved"
+
+    @classmethod
+    def typed(cls, text: str, origin: str) -> "Subnet":
+        return cls(print_spec(parse(text)), origin)
+
+    @functools.cached_property
+    def id(self) -> str:
+        return hashlib.blake2b(self.spec.encode(), digest_size=6).hexdigest()
+
+    @property
+    def tokens(self) -> list[Token]:
+        return parse(self.spec)
+
+    @functools.cached_property
+    def fitted_kind(self) -> str | None:
+        """The kind of its last module, if that was fitted to rows."""
+        last = self.tokens[-1]
+        return last.name if last.kind and last.kind.is_fitted else None
+
+    @functools.cached_property
+    def reads(self) -> list[str]:
+        sources = (token for token in self.tokens if token.kind is None and token.args)
+        return list(dict.fromkeys(token.args[0] for token in sources if isinstance(token.args[0], str)))
+
+    @functools.cached_property
+    def asks(self) -> str:
+        """In plain words."""
+        stack: list[tuple[str, bool]] = []
+        for token in self.tokens:
+            split = len(stack) - token.shape.inputs
+            inputs = [f"({words})" if is_compound else words for words, is_compound in stack[split:]]
+            if token.kind is None:
+                words = SOURCES[token.name].words.format(*token.args)
+            else:
+                phrases = {"inputs": inputs, "all": _listed(inputs), "rest": _listed(inputs[1:])}
+                words = token.kind.words.format(args=token.args, **phrases).removesuffix(", given nothing")
+            words = words if len(words) <= _MAX_WORDS else words[:_MAX_WORDS] + "..."
+            stack[split:] = [(words, bool(inputs))] * token.shape.outputs
+        return _listed([words for words, _ in stack])
+
+    def contains(self, other: "Subnet") -> bool:
+        """Whether it was built from the other. They then share those modules, and their state."""
+        return other.spec != self.spec and f" {other.spec} " in f" {self.spec} "
+
+
+def _listed(phrases: list[str]) -> str:
+    phrases = list(dict.fromkeys(phrases))
+    if len(phrases) > _LISTED + 1:
+        phrases[_LISTED:] = [f"{len(phrases) - _LISTED} more"]
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]])) or "nothing"

@@ -1,0 +1,141 @@
+"""Turns tokens into the flat arrays that the interpreter runs. What several specs share is placed once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from builder.compiled import Indexes, Numbers, Signals
+from builder.errors import SpecError
+from builder.interpreter import CODES, CYCLE, MODULE_WIDTH, STATE
+from builder.kinds.contract import SCRATCH, Frame
+from builder.kinds.memory import BACK, CARRY
+from builder.scales import Scales
+from builder.sources import SOURCE_WIDTH, bind
+from builder.spec import Token, print_spec
+
+# The readout keeps each stream's noise in the first cell of its state.
+NOISE_CELL = 0
+# The interpreter reads two wires and two arguments of every module, whether it has them or not.
+_PADDING = 2
+_SLOTS_A_STREAM, _CATEGORY_SLOTS, _MAX_SLOTS = 64, 8192, 1 << 19
+
+
+class Placed(NamedTuple):
+    token: Token
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    state: range
+    table: range
+    # The spec that it closes a cycle in, for a `back`.
+    scope: str
+
+
+class Wiring:
+    def __init__(self, scales: Scales) -> None:
+        self.scales = scales
+        self.signals = 0
+        self.state_cells = NOISE_CELL + 1
+        self.table_cells = 0
+        self.placed: dict[tuple[str, tuple[int, ...]], Placed] = {}
+        # The signals that start a vote of more than one signal.
+        self.votes: set[int] = set()
+        self._vote_width = scales.vote_width
+        self._slots_by_key: dict[int, int] = {}
+        self._sources: list[float] = []
+        self._modules: list[int] = []
+        self._wires: list[int] = []
+        self._args: list[Signals] = []
+        self._arg_count = 0
+
+    def add(self, tokens: list[Token]) -> list[int]:
+        """Places a spec, and returns its outputs: the signals that are left on its stack."""
+        stack: list[int] = []
+        results, backs = [], []
+        for token in tokens:
+            split = len(stack) - token.shape.inputs
+            if split < 0:
+                raise SpecError(f"{token.name} needs {token.shape.inputs} inputs, but has {len(stack)}")
+            inputs = tuple(stack[split:])
+            key = token.text, inputs
+            scope = ""
+            if token.kind is BACK:
+                scope = f"{len(results)} {print_spec(tokens)}"
+                key = scope, inputs
+                if key not in self.placed:
+                    backs.append((len(self._modules), len(results) + int(token.args[0])))
+            placed = self.placed.get(key)
+            if placed is None:
+                placed = self.placed[key] = self._place(token, inputs, scope)
+            stack[split:] = placed.outputs
+            results.append(placed.outputs[-1])
+        if backs:
+            self._close_cycles(backs, results)
+        return stack
+
+    def sources(self) -> Numbers:
+        return np.array(self._sources, np.float64).reshape(-1, SOURCE_WIDTH)
+
+    def modules(self) -> Indexes:
+        return np.array(self._modules, np.int32).reshape(-1, MODULE_WIDTH)
+
+    def frame(
+        self, tape: Signals, lane_count: int, lanes: Indexes, positions: Numbers, lessons: Numbers
+    ) -> Frame:
+        """With blank state and tables."""
+        return Frame(
+            tape,
+            np.array(self._wires + [0] * _PADDING, np.int32),
+            np.concatenate([*self._args, np.zeros(_PADDING, np.float32)]),
+            np.zeros((lane_count, self.state_cells), np.float32),
+            np.zeros(self.table_cells, np.float32),
+            np.zeros(SCRATCH, np.float32),
+            lanes,
+            positions,
+            lessons,
+            self.scales.target.classes,
+        )
+
+    def _place(self, token: Token, inputs: tuple[int, ...], scope: str) -> Placed:
+        signal, state, table = self.signals, self.state_cells, self.table_cells
+        kind, (_, outputs, state_cells, slots, cells, class_cells) = token.kind, token.shape
+        self.signals += outputs
+        if kind is None:
+            self._sources += (signal, *bind(token.name, token.args, self.scales))
+            if token.name in ("key", "stream"):
+                self._slots_by_key[signal] = self._slots_for(token)
+        else:
+            if kind.votes and self._vote_width > 1:
+                self.votes.add(signal)
+                self.signals = signal + self._vote_width
+            if kind.is_keyed:
+                slots = max([slots, *[self._slots_by_key.get(key, 0) for key in inputs]])
+                slots //= max(1, class_cells * self._vote_width // 16)
+            self._emit(kind.name, inputs, signal, state, slots)
+            self._args.append(token.numbers)
+            self._arg_count += len(token.args)
+            self.state_cells += state_cells
+            self.table_cells += slots * (cells + class_cells * self._vote_width)
+        made = tuple(range(signal, signal + outputs))
+        return Placed(
+            token, inputs, made, range(state, self.state_cells), range(table, self.table_cells), scope
+        )
+
+    def _slots_for(self, key: Token) -> int:
+        if key.name == "stream":
+            return min(_SLOTS_A_STREAM << (self.scales.lanes - 1).bit_length(), _MAX_SLOTS)
+        return (
+            _CATEGORY_SLOTS if self.scales.columns[self.scales.indexes[str(key.args[0])]].is_category else 0
+        )
+
+    def _emit(self, kind: str, inputs: tuple[int, ...], output: int, state: int, slots: int) -> None:
+        wires, args, table = len(self._wires), self._arg_count, self.table_cells
+        self._modules += CODES[kind], len(inputs), wires, output, args, state, table, slots, 0
+        self._wires += inputs
+
+    def _close_cycles(self, backs: list[tuple[int, int]], results: list[int]) -> None:
+        for module, token in backs:
+            if not 0 <= token < len(results):
+                raise SpecError("a back points outside its spec")
+            self._emit(CARRY.name, (results[token],), 0, self._modules[module + STATE], 0)
+        first = backs[0][0]
+        self._modules[first + CYCLE] = (len(self._modules) - first) // MODULE_WIDTH
