@@ -1,0 +1,59 @@
+"""What a round is told, and what it reports."""
+
+from dataclasses import dataclass, field
+
+from builder.subnet import Subnet
+from evolver.challenger import Challenger
+from evolver.funge import Genome
+
+
+@dataclass(frozen=True)
+class Methods:
+    """The parts of the search. benchmarks/ablation.py turns them off one at a time, to see what each is worth."""
+
+    breeding: bool = True
+    crossover: bool = True
+    introns: bool = True
+    evolving_rates: bool = True
+    teams: bool = True
+    proposers: bool = True
+
+
+@dataclass(frozen=True)
+class Brief:
+    subnets: tuple[Subnet, ...]
+    population: tuple[Genome, ...] = ()
+    seed: tuple[int, ...] = (0,)
+    effort: float = 1.0
+    # Earlier rounds on these same rows.
+    looks: int = 0
+    # Labels are known this many steps late.
+    delay: int = 0
+    has_calendar: bool = False
+    grid: tuple[tuple[str, ...], ...] = ()
+    # Specs that have left the network, and may pay again; and the ids of those that must not come back yet.
+    retired: tuple[str, ...] = ()
+    barred: frozenset[str] = frozenset()
+    # The kinds that are due to be fitted to the window.
+    fits: tuple[str, ...] = ()
+    # Only the rows from this position on are searched.
+    since: int = 0
+    # They are those after a drift that may be a false alarm, so the rows before it may still be worth more.
+    is_unconfirmed: bool = False
+    methods: Methods = field(default_factory=Methods)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Of one shard of the population."""
+
+    population: tuple[Genome, ...]
+    finalists: tuple[str, ...]
+    candidates: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    population: tuple[Genome, ...]
+    candidates: int
+    challenger: Challenger | None

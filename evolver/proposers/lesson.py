@@ -1,0 +1,104 @@
+"""What a committee is fitted to: some signals, and what a network without committees makes of each label."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from builder.compiled import Signals
+from builder.kinds.committees import MEMBERS
+from builder.spec import word
+from evolver.survey import Survey, drawers
+from evolver.trial import Trial, held_back_from
+from evolver.window import Rows
+
+MIN_LABELS = 100
+# Beyond this many classes, a vote for each costs more than it gives.
+_MAX_CLASSES = 12
+_MAX_NUMBERS, _MAX_DIFFERENCED = 128, 16
+
+
+@dataclass(frozen=True)
+class Lesson:
+    inputs: list[str]
+    values: Signals  # [label, input]
+    # [label, output]. For a number the offsets are zero, and the truths are its errors in units of `unit`.
+    offsets: Signals
+    truths: Signals
+    weights: Signals
+    unit: float
+    is_number: bool
+    # The member that must not see each label, and the arguments that say so: start, length, block.
+    folds: Rows
+    blocks: tuple[int, int, int]
+
+    def answers(self, margins: Signals) -> Signals:
+        if self.is_number:
+            return margins
+        if margins.shape[-1] == 1:
+            return 1 / (1 + np.exp(-np.clip(margins, -20, 20)))  # type: ignore[no-any-return]
+        odds = np.exp(np.clip(margins, -40, 40))
+        return odds / (odds @ np.ones((odds.shape[-1], 1), np.float32))  # type: ignore[no-any-return]
+
+    def loss(self, answers: Signals) -> float:
+        """In nats, over all labels."""
+        if self.is_number:
+            return float(self.weights @ np.square(answers - self.truths)[:, 0]) / 2
+        given = 1 - np.abs(answers - self.truths)[:, 0] if answers.shape[1] == 1 else answers[self.truths > 0]
+        return -float(self.weights @ np.log(given + 1e-4))
+
+    def spec(self, kind: str, inputs: list[str], *args: float) -> str:
+        return " ".join([*inputs, word(kind, len(inputs), self.truths.shape[1], *self.blocks, *args)])
+
+
+def lesson_from(plain: Trial, inputs: list[str]) -> Lesson | None:
+    replay, count = plain.replay, len(plain.answers)
+    seen = int(replay.truths.max(initial=0) + 1) // 2 + 1 if plain.classes else 0
+    if not inputs or count < MIN_LABELS or seen > _MAX_CLASSES:
+        return None
+    weights, unit = np.ones(count), 1.0
+    if plain.classes > 2:
+        offsets, truths = (
+            np.log(plain.answers[:, :seen] + 1e-3),
+            (plain.errors + plain.answers)[:, :seen].round(),
+        )
+    elif plain.classes:
+        offsets, truths = np.diff(np.log(plain.answers + 1e-3)), replay.truths[:, None] > 0
+    else:
+        unit = float(np.median(plain.noise))
+        offsets, truths = np.zeros((count, 1)), (plain.misses * plain.noise / unit)[:, None]
+        weights = np.minimum((unit / plain.noise) ** 2, 10)
+        weights[: min(plain.first_scored, 200)] = 0
+    positions = replay.positions[replay.labelled]
+    start, end = int(np.float32(positions.min())), int(positions.max()) + 1
+    # In order, the held-back labels are one block: the member that answers them knows nothing of their time.
+    held = end - int(positions[held_back_from(count)])
+    block = max(held, -(-(end - start) // 6)) if replay.scales.is_ordered else 1
+    start = end - 6 * block if replay.scales.is_ordered else start
+    folds = (positions - np.float32(start)).astype(int) // block % MEMBERS
+    arrays = (
+        np.ascontiguousarray(each, np.float32)
+        for each in (replay.scalars(inputs).T, offsets, truths, weights)
+    )
+    return Lesson(inputs, *arrays, unit, not plain.classes, folds, (start, end - start, block))  # type: ignore[call-arg]
+
+
+def committee_inputs(plain: Trial, survey: Survey) -> list[str]:
+    """The columns, the recent past if that matters, and the small subnets that evolution has found."""
+    inputs = survey.numbers[:_MAX_NUMBERS] + survey.calendar
+    if survey.classes > 2:
+        inputs += [flag for flag in survey.flags if flag.startswith("is") and flag.endswith('"]')][:64]
+        if survey.has_momentum:
+            inputs += ["last", "last streak"]
+        return inputs
+    inputs += [drawers(key) for key in survey.categories[:_MAX_NUMBERS]]
+    if survey.has_momentum:
+        labels = survey.labels()
+        inputs += labels[:8] + [word("y", lag) for lag in survey.seasons if lag in survey.lags]
+        if not survey.classes:
+            inputs += [f"{newer} {older} sub" for newer, older in itertools.pairwise(labels)]
+        if len(survey.numbers) <= _MAX_DIFFERENCED:
+            inputs += [f"{number} diff" for number in survey.numbers]
+    found = zip(plain.subnets, plain.network.outputs, strict=True)
+    inputs += [subnet.spec for subnet, outputs in found if len(outputs) == 1 and len(subnet.spec) < 2000]
+    return list(dict.fromkeys(inputs))

@@ -1,0 +1,100 @@
+"""Trains a committee of perceptrons, all members at once."""
+
+import itertools
+
+import numpy as np
+
+from builder.compiled import Signals, kernel
+from builder.kinds.committees import MEMBERS
+from builder.kinds.layers import squash, squash_slope
+from builder.spec import rounded
+from evolver.proposers.adam import Adam
+from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
+from evolver.survey import Survey
+from evolver.trial import Trial
+
+_WIDE, _NARROW = 32, 16
+_BATCH, _EPOCHS, _MIN_STEPS, _MAX_STEPS = 96, 40, 300, 1500
+_RATE, _DECAY = 0.01, 0.05
+_CHECKS = 6
+
+
+def fit_perceptron(plain: Trial, survey: Survey, effort: float, random: np.random.Generator) -> str | None:
+    lesson = lesson_from(plain, committee_inputs(plain, survey) + survey.waves)
+    if lesson is None:
+        return None
+    centres, spreads = lesson.values.mean(axis=0), lesson.values.std(axis=0)
+    gains = np.where(spreads > 1e-5, 1 / np.maximum(spreads, 1e-5), 0).astype(np.float32)
+    steps = int(np.clip(_EPOCHS * len(lesson.values) // _BATCH, _MIN_STEPS, _MAX_STEPS) * min(effort, 8))
+    layers = _train(lesson, (lesson.values - centres) * gains, max(steps, _CHECKS), random)
+    if layers is None:
+        return None
+    # The standardising of the inputs, and the unit of the output, go into the weights.
+    first = layers[0].astype(np.float64)
+    first[:, 1:] = np.reshape(rounded(first[:, 1:] * gains[:, None]), first[:, 1:].shape)
+    first[:, 0] -= centres @ first[:, 1:]
+    parts = first, layers[1], layers[2] * lesson.unit
+    weights = np.concatenate([part.reshape(MEMBERS, -1) for part in parts], axis=1)
+    return lesson.spec("perceptron", lesson.inputs, _WIDE, _NARROW, *rounded(weights))
+
+
+def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:
+    """The layers, [member, bias and then each input, unit], when their loss on unseen labels was lowest."""
+    sizes = values.shape[1], _WIDE, _NARROW, lesson.truths.shape[1]
+    adam = Adam(
+        [(MEMBERS, below + 1, above) for below, above in itertools.pairwise(sizes)], steps, _RATE, _DECAY
+    )
+    for layer in adam.weights[:-1]:
+        layer[:] = random.normal(0, layer.shape[1] ** -0.5, layer.shape)
+    values = np.column_stack([np.ones(len(values), np.float32), values])
+    seen = [np.flatnonzero((lesson.folds != member) & (lesson.weights > 0)) for member in range(MEMBERS)]
+    if not all(map(len, seen)):
+        return None
+    batches = np.stack([random.choice(rows, (steps, _BATCH)) for rows in seen], axis=1)
+    best, least = None, lesson.loss(lesson.answers(lesson.offsets))
+    for part in np.array_split(batches, _CHECKS):
+        for rows in part:
+            below, slopes, margins = _forward(adam.weights, values.take(rows, axis=0))
+            answers = lesson.answers(margins + lesson.offsets.take(rows, axis=0))
+            errors = (answers - lesson.truths.take(rows, axis=0)) * lesson.weights.take(rows)[:, :, None]
+            for index in (2, 1, 0):
+                np.matmul(below[index].swapaxes(1, 2), errors, out=adam.gradients[index])
+                if index:
+                    errors = (errors @ adam.weights[index][:, 1:].swapaxes(1, 2)) * slopes[index - 1]
+            adam.step()
+        loss = _unseen_loss(lesson, adam.weights, values)
+        if loss < least:
+            best, least = [layer.copy() for layer in adam.weights], loss
+    return best
+
+
+def _forward(layers: list[Signals], values: Signals) -> tuple[list[Signals], list[Signals], Signals]:
+    """The input of each layer, the slopes of the hidden ones, and the output."""
+    below, slopes = [values], []
+    for layer in layers[:-1]:
+        slopes.append(below[-1] @ layer)
+        below.append(_activate(slopes[-1]))
+    return below, slopes, below[-1] @ layers[-1]
+
+
+def _unseen_loss(lesson: Lesson, layers: list[Signals], values: Signals) -> float:
+    margins = lesson.offsets.copy()
+    for member in range(MEMBERS):
+        rows = lesson.folds == member
+        margins[rows] += _forward([layer[member, None] for layer in layers], values[None, rows])[2][0]
+    return lesson.loss(lesson.answers(margins))
+
+
+@kernel
+def _activate(sums: Signals) -> Signals:
+    """A one for the bias, and then the units' outputs. The sums are replaced by their slopes."""
+    members, rows, units = sums.shape
+    flat, squashed = sums.ravel(), np.empty(sums.size, np.float32)
+    for cell in range(len(flat)):
+        squashed[cell], flat[cell] = squash(flat[cell]), squash_slope(flat[cell])
+    outputs = np.ones((members * rows, units + 1), np.float32)
+    for row in range(members * rows):
+        own, line = squashed[row * units :], outputs[row, 1:]
+        for unit in range(units):
+            line[unit] = own[unit]
+    return outputs.reshape(members, rows, units + 1)

@@ -1,0 +1,63 @@
+"""The features that a data scientist would try first."""
+
+from itertools import combinations
+
+from builder.spec import word
+from evolver.survey import LIFELONG, Survey, drawers
+
+_MAX_COLUMNS = 24
+
+
+def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
+    return " ".join([reference, *keys, word("changes", len(keys), memory)])
+
+
+def usual_specs(survey: Survey, numbers: list[str]) -> list[str]:
+    """`numbers` are the survey's, in the order in which they are to be tried."""
+    numbers = numbers[:_MAX_COLUMNS]
+    seasonal = survey.calendar + [word("cycle", season) for season in survey.seasons if not survey.calendar]
+    seasonal += ["stream"] * survey.has_streams
+    groups = [(key,) for key in seasonal] + list(combinations(seasonal, 2))
+    groups += [(first, key) for first in seasonal[:1] for key in survey.keys[:8]]
+    specs = [drawers(*keys) for keys in groups] + [drawers(key) for key in survey.keys[:_MAX_COLUMNS]]
+    if survey.classes > 2:
+        return specs + (_repeats(survey) if survey.is_ordered else [])
+    specs += survey.waves + survey.flags[: 2 * _MAX_COLUMNS]
+    if survey.is_ordered:
+        specs += _history(survey, numbers)
+        for keys in groups:
+            specs += [
+                drawers(*keys, memory=6),
+                changes(survey.newest, *keys),
+                changes(survey.newest, *keys, memory=8),
+            ]
+        if survey.classes:
+            specs += _repeats(survey)
+    return specs
+
+
+def _history(survey: Survey, numbers: list[str]) -> list[str]:
+    specs = survey.labels() + [f"{survey.newest} ema[{rate}]" for rate in (0.3, 0.1, 0.03, 0.01)]
+    specs += [f"y[{lag}] y[{lag + 1}] sub" for lag in survey.lags if lag + 1 in survey.lags]
+    for number in numbers:
+        specs += [f"{number} diff", f"{number} ema[0.2]"]
+        if len(numbers) <= 3:
+            specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
+    if survey.has_streams and survey.scales.step:
+        # How far the streams that have reported for this timestamp were from their own expectations.
+        seasons = [season for season in survey.seasons if season > survey.delay]
+        expected = [survey.newest] + [f"{survey.newest} y[{lag}] y[{lag + 1}] sub sum" for lag in seasons]
+        specs += [changes(reference, "moment") for reference in expected]
+    return specs
+
+
+def _repeats(survey: Survey) -> list[str]:
+    specs = [drawers("last"), drawers(memory=20), changes("last", "last"), changes("last", "last streak")]
+    specs += [drawers(label) for label in survey.labels()[1:8]] + [
+        changes(label) for label in survey.labels()[1:8]
+    ]
+    specs += [drawers("last", label) for label in survey.labels()[1:3]]
+    if survey.numbers:
+        moved = " ".join([*survey.numbers, word("moved", len(survey.numbers))])
+        specs += [changes("last", f"{moved} bin[0.4]"), changes("last", f"{moved} diff bin[0.4]")]
+    return specs

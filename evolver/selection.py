@@ -1,0 +1,127 @@
+"""From finalists to a challenger: a team is added, committees are fitted, and what no longer pays is dropped.
+
+Each change is replayed in full and has to pass the gate on its own.
+"""
+
+import numpy as np
+
+from builder.entries import Label
+from builder.errors import SpecError
+from builder.subnet import Subnet
+from evolver import gate
+from evolver.brief import Brief
+from evolver.challenger import Challenger
+from evolver.funge import END, Genome, decode, payload_of
+from evolver.proposers import FITTERS
+from evolver.residual import Residual
+from evolver.survey import Survey
+from evolver.teams import best_team
+from evolver.trial import Trial, held_back_from
+from evolver.variation import FIRST_RATES
+from evolver.worth import Posterior
+
+MAX_EVOLVED = 48
+_TEAM_SIZE = 12
+# Nats that a subnet must be worth to stay, and to come: in all, and for each label.
+_RENT, _ENTRY_A_LABEL = 3.0, 4e-4
+# What a fit may gain by luck: it chooses when to stop by the labels that then judge it.
+_FIT_COST = 5.0
+# After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
+# beat what was served by this many nats a label.
+_DRIFT_GAIN = 0.1
+
+
+class Selection:
+    def __init__(self, live: Trial, survey: Survey, brief: Brief) -> None:
+        self._live, self._survey, self._brief = live, survey, brief
+        self._best = live
+        self._labels = len(live.answers)
+
+    def add_team(self, finalists: list[str], candidates: int) -> None:
+        cost = gate.search_cost(candidates, self._brief.looks)
+        finalists = [spec for spec in finalists if self._is_welcome(Subnet(spec))]
+        directions, pulls, costs = Residual(self._best).directions(finalists)
+        costs += max(cost - _RENT, _ENTRY_A_LABEL * self._labels)
+        gram = directions @ directions.T
+        team = [Subnet(finalists[index]) for index in best_team(gram, pulls, costs, _TEAM_SIZE)]
+        for size in sorted({len(team), len(team) // 3}, reverse=True):
+            if size and self._try([*self._best.subnets, *team[:size]], cost + _RENT * (size - 1)):
+                break
+
+    def fit(self, random: np.random.Generator) -> None:
+        if not self._brief.fits:
+            return
+        plain = [subnet for subnet in self._best.subnets if not _is_refitted(subnet)]
+        errors = self._best if len(plain) == len(self._best.subnets) else Trial(self._best.replay, plain)
+        for kind in self._brief.fits:
+            spec = FITTERS[kind](errors, self._survey, self._brief.effort, random)
+            if spec is None:
+                continue
+            # Like any find, it reaches the network through a funge cell.
+            (spec,) = decode(Genome([payload_of(spec)], [END], [END], [0], FIRST_RATES))
+            if self._is_welcome(fitted := Subnet(spec)):
+                others = [
+                    each for each in self._best.subnets if not _is_refitted(each) or each.fitted_kind != kind
+                ]
+                self._try([*others, fitted], _FIT_COST if len(others) == len(self._best.subnets) else None)
+
+    def prune(self) -> None:
+        """Base subnets leave only beside a real gain, and manual ones never."""
+        best, has_gained = self._best, self._best is not self._live
+        posterior = Posterior(best.network, best.readout)
+        origins = np.array([subnet.origin for subnet in best.subnets])
+        may_leave = (origins == "evolved") | ((origins == "base") & has_gained & (self._labels > 100))
+        rents = _RENT + np.array([len(outputs) - 1 for outputs in best.network.outputs]) / 2
+        # On its own, a removal has to be clear, or the network would change back and forth.
+        rents /= 1 if has_gained else 4
+        stays = np.ones(len(origins), bool)
+        while (may_leave & stays).any():
+            profits = np.where(may_leave & stays, posterior.worth() - rents, np.inf)
+            weakest = int(profits.argmin())
+            if profits[weakest] > 0 and (origins[stays] == "evolved").sum() <= MAX_EVOLVED:
+                break
+            posterior.remove(weakest)
+            stays[weakest] = False
+        if not stays.all():
+            is_forced = (origins == "evolved").sum() > MAX_EVOLVED
+            if not self._try([best.subnets[index] for index in np.flatnonzero(stays)], None) and is_forced:
+                self._best = self._live
+
+    def challenger(self) -> Challenger | None:
+        best = self._best
+        if best.subnets == self._live.subnets:
+            return None
+        if self._brief.is_unconfirmed:
+            over_served = -best.gains(best.replay.labels[:, Label.LOSS])[held_back_from(self._labels) :]
+            if over_served.mean() < _DRIFT_GAIN or gate.certainty(over_served) < 1.5:
+                return None
+        return Challenger.of(best, "evolved", self._live.recent_loss())
+
+    def _is_welcome(self, subnet: Subnet) -> bool:
+        return subnet.id not in self._brief.barred and all(
+            each.id != subnet.id for each in self._best.subnets
+        )
+
+    def _try(self, subnets: list[Subnet], cost: float | None) -> bool:
+        """`cost` is that of the search behind what is new; None if nothing is."""
+        best = self._best
+        try:
+            trial = Trial(best.replay, subnets)
+        except SpecError:
+            return False
+        gains = best.gains(trial.losses)
+        gains[: 0 if best.classes else best.first_scored] = 0
+        if cost is None:
+            is_better = gate.does_no_harm(gains)
+        else:
+            over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
+            is_better = gate.passes(
+                gains, over_served if best.replay.scales.is_ordered else gains, cost, self._brief.looks
+            )
+        if is_better:
+            self._best = trial
+        return is_better
+
+
+def _is_refitted(subnet: Subnet) -> bool:
+    return subnet.fitted_kind is not None and subnet.origin == "evolved"

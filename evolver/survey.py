@@ -1,0 +1,111 @@
+"""What a window offers to build from: which columns vary, which are keys, and which lags are worth a try."""
+
+import numpy as np
+
+from builder.columns import Column, category_code
+from builder.compiled import Numbers
+from builder.entries import Step
+from builder.sources import DAY, WEEK, YEAR
+from builder.spec import word
+from evolver.brief import Brief
+from evolver.trial import Trial
+
+# The memory of drawers that forget nothing.
+LIFELONG = 1_000_000
+_MAX_KEY_VALUES = 32
+_COMMON_VALUES = 12
+_NEAR_LAGS = 8
+
+
+def drawers(*keys: str, memory: int = LIFELONG) -> str:
+    return " ".join([*keys, word("drawers", len(keys), memory)])
+
+
+def newest_label(delay: int, classes: int) -> str:
+    """With labels on time, the slot before: where that is empty, the season fills it better than `last` does."""
+    return "last" if delay or classes else "y[1]"
+
+
+class Survey:
+    """Its lists hold specs that leave one signal each."""
+
+    def __init__(self, live: Trial, brief: Brief) -> None:
+        window = live.replay.window
+        self.scales, self.delay = window.scales, brief.delay
+        self.is_ordered, self.classes = window.scales.is_ordered, window.scales.target.classes
+        self.newest = newest_label(brief.delay, self.classes)
+        self.numbers: list[str] = []
+        self.categories: list[str] = []
+        # Categories, and numbers that have few values.
+        self.keys: list[str] = []
+        self.flags: list[str] = []
+        sample = window.steps[:: len(window.steps) // 1024 + 1, Step.VALUES :]
+        for column, values in zip(window.scales.columns, sample.T, strict=False):
+            if column.name in window.scales.inputs:
+                self._note(column, values)
+
+        times = window.steps[:, Step.TIME]
+        span = np.nanmax(times) - np.nanmin(times) if brief.has_calendar and np.isfinite(times).any() else 0
+        step = window.scales.step
+        periods = [period for period in (DAY, WEEK, YEAR) if 3 * step < period < span]
+        self.calendar = [{DAY: "hour", WEEK: "weekday", YEAR: "month"}[period] for period in periods]
+        self.waves = [word("wave", period, phase) for period in periods for phase in (0, 0.25)]
+        self.has_streams = live.replay.lane_count > 2
+        self.is_irregular = span > 0 and not step
+
+        self.seasons: list[int] = []
+        self.lags: list[int] = []
+        self.has_momentum = False
+        if self.is_ordered:
+            reach = min(window.history_depth - 2, len(window.steps) // (live.replay.lane_count - 1) // 2)
+            self.seasons = [round(period / step) for period in periods if step and period / step < reach]
+            self._find_lags(live, reach)
+
+    def labels(self) -> list[str]:
+        return [self.newest] + [word("y", lag) for lag in self.lags] if self.is_ordered else []
+
+    def _note(self, column: Column, values: Numbers) -> None:
+        is_missing = np.isnan(values)
+        distinct, counts = np.unique(values[~is_missing], return_counts=True)
+        if is_missing.any() and len(distinct):
+            self.flags.append(word("missing", column.name))
+        if len(distinct) < 2:
+            return
+        if column.is_category or len(distinct) <= _MAX_KEY_VALUES:
+            self.keys.append(word("key", column.name))
+        common = distinct[np.argsort(-counts, kind="stable")[:_COMMON_VALUES]].tolist()
+        if column.is_category:
+            self.categories.append(word("key", column.name))
+            names = {category_code(value): value for value in column.values}
+            self.flags += [word("is", column.name, names[code]) for code in common if code in names]
+        else:
+            self.numbers.append(word("x", column.name))
+            if 2 < len(distinct) <= _COMMON_VALUES:
+                self.flags += [word("is", column.name, value) for value in common]
+
+    def _find_lags(self, live: Trial, reach: int) -> None:
+        replay = live.replay
+        order = np.argsort(replay.lanes[replay.labelled], kind="stable")
+        truths = replay.truths[order]
+        if self.classes > 2:
+            chance = np.square(np.unique(truths, return_counts=True)[1] / len(truths)).sum()
+            self.has_momentum = abs(np.mean(truths[1:] == truths[:-1]) - chance) > 2 / len(truths) ** 0.5
+        else:
+            self.has_momentum = abs(_autocorrelation(truths)[1]) > 4 / len(truths) ** 0.5
+            echoes = np.abs(_autocorrelation(live.errors[order, -1] if self.classes else live.misses[order]))[
+                :reach
+            ]
+            strongest = np.argsort(-echoes[_NEAR_LAGS:], kind="stable")[:2] + _NEAR_LAGS
+            self.seasons += [int(lag) for lag in strongest if echoes[lag] > 5 / len(truths) ** 0.5]
+        lags = {*range(self.delay + 2, self.delay + _NEAR_LAGS + 1)}
+        self.seasons = list(dict.fromkeys(self.seasons))
+        for season in self.seasons:
+            first = season * (self.delay // season + 1)
+            lags |= {first - 1, first, first + 1, first + 2, first + season, first + season + 1}
+        self.lags = sorted(lag for lag in lags if self.delay + 1 < lag <= reach)
+
+
+def _autocorrelation(values: Numbers) -> Numbers:
+    spectrum = np.fft.rfft(values - values.mean(), 2 << len(values).bit_length())
+    products = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)
+    return products[: len(values)] / (products[0] + 1e-300)  # type: ignore[no-any-return]

@@ -1,0 +1,24 @@
+"""A round on made-up rows, which calls every kernel of the search."""
+
+import numpy as np
+
+from builder.columns import Column
+from builder.entries import Label, Step
+from builder.scales import Scales, Target
+from evolver.brief import Brief
+from evolver.proposers import FITTERS
+from evolver.window import Window
+
+_ROWS = 128
+
+
+def small_round() -> tuple[Window, Brief]:
+    steps, labels = np.zeros((_ROWS, Step.VALUES + 2)), np.zeros((_ROWS, Label.WIDTH))
+    steps[:, Step.POSITION] = steps[:, Step.SLOT] = labels[:, Label.POSITION] = labels[:, Label.SLOT] = range(
+        _ROWS
+    )
+    steps[:, Step.LANE] = labels[:, Label.LANE] = 1
+    steps[:, Step.VALUES :] = np.random.default_rng(0).normal(size=(_ROWS, 2))
+    labels[:, Label.ARRIVAL], labels[:, Label.VALUE] = range(1, _ROWS + 1), steps[:, Step.VALUES] > 0
+    scales = Scales((Column("a"), Column("b")), {"a": (0.0, 1.0), "b": (0.0, 1.0)}, Target(classes=2))
+    return Window(steps, labels, scales, 16, 0, _ROWS, _ROWS), Brief((), effort=0.05, fits=tuple(FITTERS))

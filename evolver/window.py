@@ -1,0 +1,141 @@
+"""The rows that a round searches, and running specs over them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from builder.compiled import Numbers, Signals, kernel
+from builder.entries import Label, Step
+from builder.history import blank_history
+from builder.interpreter import run_columns
+from builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
+from builder.scales import Scales, Target, label_signal, units
+from builder.sources import SIGNAL, replay_sources
+from builder.spec import parse
+from builder.wiring import Wiring
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Window:
+    """The newest entries of a sample of streams, whose lanes are numbered anew from 1."""
+
+    steps: Numbers
+    # Each is the label of one of the steps.
+    labels: Numbers
+    scales: Scales
+    history_depth: int
+    # Of the whole model when the window was taken: its version, how many labels it had learned, and the
+    # position of the oldest row that could still get one.
+    version: int
+    labels_known: int
+    awaited_from: int
+
+
+class Replay:
+    """Some steps of a window, as the columns of a tape. It remembers each signal that it has computed."""
+
+    def __init__(self, window: Window, rows: Rows | None = None, whole: "Replay | None" = None) -> None:
+        self.window, self.scales = window, window.scales
+        self.rows = np.arange(len(window.steps)) if rows is None else rows
+        self.positions = window.steps[self.rows, Step.POSITION]
+        self.lanes = window.steps[self.rows, Step.LANE].astype(np.int32)
+        self.lane_count = int(self.lanes.max(initial=0)) + 1
+        self._whole = whole
+        self._sources: dict[bytes, Signals] = {}
+        self._outputs: dict[str, tuple[Signals, Signals]] = {}
+
+        column_of = np.full(len(window.steps), -1)
+        column_of[self.rows] = np.arange(len(self.rows))
+        columns = column_of[np.searchsorted(window.steps[:, Step.POSITION], window.labels[:, Label.POSITION])]
+        labels, columns = window.labels[columns >= 0], columns[columns >= 0]
+        order = np.argsort(columns)
+        self.lessons = np.empty((len(labels), LESSON_WIDTH))
+        self.lessons[:, COLUMN] = self.lessons[:, DUE] = columns
+        self.lessons[:, LABEL] = _label_signals(self.scales.target, labels)
+        # The columns that have a label, their entries and their label signals, from left to right.
+        self.labelled, self.labels, self.truths = columns[order], labels[order], self.lessons[order, LABEL]
+        if self.scales.is_ordered:
+            self.lessons[:, DUE] = np.searchsorted(self.positions, labels[:, Label.ARRIVAL]) - 1
+        else:
+            self.lessons = self.lessons[order]
+
+    @classmethod
+    def of(cls, window: Window) -> "Replay":
+        """Independent rows are shuffled, so that nothing is read from their order."""
+        replay = cls(window)
+        if window.scales.is_ordered:
+            return replay
+        return replay.part(np.random.default_rng(0).permutation(replay.labelled))
+
+    def part(self, columns: Rows) -> "Replay":
+        """Its sources still see the whole window, so lags need no new run-in."""
+        return Replay(self.window, self.rows[columns], self._whole or self)
+
+    def run(self, wiring: Wiring, room: Signals | None = None) -> Signals:
+        """The tape, which is written into `room` if that is large enough."""
+        size = wiring.signals * len(self.rows)
+        room = room if room is not None and len(room) >= size else np.empty(size, np.float32)
+        tape = room[:size].reshape(wiring.signals, len(self.rows))
+        sources = wiring.sources()
+        for signal, values in zip(sources[:, SIGNAL].astype(int).tolist(), self._read(sources), strict=True):
+            tape[signal] = values
+        run_columns(
+            wiring.frame(tape, self.lane_count, self.lanes, self.positions, self.lessons), wiring.modules()
+        )
+        return tape
+
+    def outputs(self, specs: list[str]) -> list[tuple[Signals, Signals]]:
+        """For each spec, [signal, column] of its scalars and of its votes."""
+        wiring = Wiring(self.scales)
+        new = {spec: wiring.add(parse(spec)) for spec in specs if spec not in self._outputs}
+        if new:
+            tape, width = self.run(wiring), self.scales.vote_width
+            for spec, signals in new.items():
+                scalars = [signal for signal in signals if signal not in wiring.votes]
+                votes = [
+                    signal + label for signal in signals if signal in wiring.votes for label in range(width)
+                ]
+                self._outputs[spec] = tape[scalars], tape[votes]
+        return [self._outputs[spec] for spec in specs]
+
+    def scalars(self, specs: list[str]) -> Signals:
+        """[spec, labelled column], for specs that leave one scalar each."""
+        return np.concatenate([scalars for scalars, _ in self.outputs(specs)])[:, self.labelled]
+
+    def _read(self, sources: Numbers) -> list[Signals]:
+        names = [source.tobytes() for source in sources[:, SIGNAL + 1 :]]
+        new = [index for index, name in enumerate(names) if name not in self._sources]
+        if new:
+            self._sources.update(
+                zip([names[index] for index in new], self._compute(sources[new]), strict=True)
+            )
+        return [self._sources[name] for name in names]
+
+    def _compute(self, sources: Numbers) -> list[Signals]:
+        if self._whole:
+            return [values[self.rows] for values in self._whole._read(sources)]
+        sources[:, SIGNAL] = range(len(sources))
+        window, tape = self.window, np.empty((len(sources), len(self.rows)), np.float32)
+        history = blank_history(self.lane_count, window.history_depth)
+        replay_sources(sources, self.scales.target, history, window.steps, window.labels, tape)
+        return list(tape)
+
+
+@kernel
+def _label_signals(target: Target, labels: Numbers) -> Numbers:
+    signals = np.empty(len(labels))
+    for index, label in enumerate(labels):
+        signals[index] = label_signal(target, label[Label.VALUE], label[Label.LEVEL], label[Label.SPREAD])
+    return signals
+
+
+@kernel
+def label_spreads(target: Target, labels: Numbers) -> Numbers:
+    """For each label, the size of one unit of its signal."""
+    spreads = np.empty(len(labels))
+    for index, label in enumerate(labels):
+        spreads[index] = units(target, label[Label.LEVEL], label[Label.SPREAD])[1]
+    return spreads
