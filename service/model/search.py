@@ -1,0 +1,120 @@
+"""When a model is searched, and what its search carries from one round to the next."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import msgspec
+
+from builder.spec import parse
+from evolver.brief import Brief, Outcome
+from evolver.funge import CELLS, END, Genome, decode
+from evolver.proposers import FITTERS
+from evolver.window import Window
+from service.model.trees import require
+
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**50)]
+
+FIRST_LABELS = 16
+# New rows are worth a round once they have added this share, or this many.
+_GROWTH, _MAX_WAIT = 0.25, 4096
+# Rounds on the same rows: at most this many in all, and this many in a row that find nothing.
+_MAX_LOOKS, _PATIENCE = 8, 2
+# After a drift, the rows since then get rounds of their own: at this many labels, and as they grow, up to that.
+_AFTER_DRIFT, _DRIFT_SPAN = 48, 2000
+_FIRST_FIT = 120
+
+
+@dataclass(frozen=True)
+class Job:
+    brief: Brief
+    # Slow; any thread may call it.
+    window: Callable[[], Window]
+
+
+@dataclass
+class Search:
+    """Its clocks count the model's labels."""
+
+    population: list[Genome] = field(default_factory=list)
+    rounds: Count = 0
+    candidates: Count = 0
+    # When the rows will count as new, and how they have been looked at since they last did.
+    fresh_at: Count = FIRST_LABELS
+    looks: Count = _MAX_LOOKS
+    failures: Count = 0
+    # The labels at the last look.
+    searched: Count = 0
+    # For each kind that is fitted: when it is due, and how often in a row it has not paid.
+    fits: dict[str, tuple[Count, Count]] = field(default_factory=dict)
+    # The newest drift's position, the labels before it, and when the rows since then are due.
+    drift: tuple[Count, Count, Count] | None = None
+    # Rows before this position are of a world that has gone: a drift, which a swap then confirmed.
+    era: Count = 0
+
+    def is_fresh(self, labels: int) -> bool:
+        return labels >= self.fresh_at or self._is_drift_due(labels)
+
+    def is_due(self, labels: int) -> bool:
+        # A few more labels are no new rows, but the search is not done until it has seen nearly all of them.
+        is_behind = labels >= FIRST_LABELS and labels > self.searched * 1.1
+        return self.is_fresh(labels) or is_behind or (self.looks < _MAX_LOOKS and self.failures < _PATIENCE)
+
+    def note_drift(self, position: int, labels_before: int) -> None:
+        self.drift = position, labels_before, labels_before + _AFTER_DRIFT
+
+    def orders(self, labels: int) -> tuple[int, tuple[str, ...], int | None]:
+        """For the next round: the earlier looks at its rows, the kinds to fit, and the drift to search after."""
+        if self.drift and self._is_drift_due(labels):
+            is_young = labels - self.drift[1] < _FIRST_FIT or self.drift[0] > self.era
+            return 0, () if is_young else tuple(FITTERS), self.drift[0]
+        fits = tuple(kind for kind in FITTERS if labels >= self.fits.get(kind, (_FIRST_FIT, 0))[0])
+        return 0 if self._is_new(labels) else self.looks, fits, None
+
+    def finish(self, brief: Brief, labels: int, is_after_drift: bool, outcome: Outcome) -> None:
+        """`labels` is how many the model had when the round began."""
+        self.population, found = list(outcome.population), outcome.challenger
+        self.rounds, self.candidates = self.rounds + 1, self.candidates + outcome.candidates
+        if is_after_drift:
+            if self.drift and self.drift[0] == brief.since:
+                since = labels - self.drift[1]
+                self.era = brief.since if found else self.era
+                growth = 1 + 2 * _GROWTH if self.era == brief.since else 2.5
+                self.drift = (
+                    (*self.drift[:2], self.drift[1] + int(since * growth)) if since < _DRIFT_SPAN else None
+                )
+            return
+        if self._is_new(labels):
+            self.looks = self.failures = 0
+            self.fresh_at = labels + min(
+                max(int(labels * _GROWTH / max(brief.effort, 1) ** 0.5), 8), _MAX_WAIT
+            )
+        self.searched, self.looks, self.failures = labels, self.looks + 1, 0 if found else self.failures + 1
+        live = {subnet.fitted_kind for subnet in (found.subnets if found else brief.subnets)}
+        for kind in brief.fits:
+            misses = 0 if kind in live else min(self.fits.get(kind, (0, 0))[1] + 1, 3)
+            wait = min(labels * _GROWTH / max(brief.effort, 1) ** 0.5, _MAX_WAIT) * 0.9 * 2 ** (misses * 1.5)
+            self.fits[kind] = labels + int(wait), misses
+
+    def check(self) -> None:
+        """For one that was stored."""
+        for genome in self.population:
+            cells = len(genome.payloads), len(genome.jumps), len(genome.forks)
+            addresses = [*genome.jumps, *genome.forks, *genome.starts]
+            require(
+                cells == (CELLS,) * 3 and all(END <= address < CELLS for address in addresses), "a genome"
+            )
+            require(0 < len(genome.starts) <= CELLS and min(genome.starts) >= 0, "a genome's start")
+            require(
+                all(0 < rate <= 10 for rate in genome.rates) and math.isfinite(genome.fitness),
+                "a genome's rate",
+            )
+            for spec in decode(genome):
+                parse(spec)
+
+    def _is_new(self, labels: int) -> bool:
+        return labels >= self.fresh_at or labels > self.searched * 1.1
+
+    def _is_drift_due(self, labels: int) -> bool:
+        return self.drift is not None and labels >= self.drift[2]

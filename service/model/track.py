@@ -1,0 +1,177 @@
+"""The path of a row through a model: timeline, engine, scoring, log. It owns the arrays, and keeps them in step."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from builder.columns import category_code
+from builder.compiled import Indexes, Numbers
+from builder.engine import Engine
+from builder.entries import NOBODY
+from builder.history import blank_history, resized_history
+from builder.network import Network
+from builder.readout import blank_readout
+from builder.scales import Scales
+from service.intake.batch import Batch, Schema
+from service.limits import MAX_STREAMS
+from service.model.drift import Watcher
+from service.model.intervals import blank_intervals
+from service.model.lanes import Lanes
+from service.model.log import Log
+from service.model.ring import enlarged, room_for
+from service.model.scaling import expected_ranges
+from service.model.scoring import Scoring, Served, score, with_bounds
+from service.model.timeline import ADVANCES, AWAITS, Clock, Stream, Ticket, Timeline, advance, describe
+from service.settings import Settings
+
+DEFAULT_LABEL_WINDOW = 200_000
+# Slots of label history: for all streams together, and the least and most for one.
+_HISTORY_SLOTS, _MIN_DEPTH, _MAX_DEPTH = 1 << 21, 256, 1 << 14
+# This share of the streams, those seen longest ago, is evicted at once when there is no lane left.
+_EVICTED = 1 / 64
+
+
+class Track:
+    def __init__(self, settings: Settings) -> None:
+        self.schema, self.log, self.lanes = Schema(task=settings.task), Log(), Lanes([None, None])
+        lanes, scales = len(self.lanes.names), Scales(is_ordered=settings.is_ordered)
+        readout = blank_readout(np.empty((0, 0), np.float32), 0, scales)
+        self.engine = Engine(Network((), scales), readout, lanes, 1)
+        self.history = blank_history(lanes, _MAX_DEPTH)
+        pasts = list(settings.columns.values()).count("past")
+        clock = np.zeros(Clock.WIDTH, np.int64)
+        clock[Clock.NEXT_WILD] = 1
+        arrays = (
+            np.zeros((lanes, Stream.WIDTH)),
+            np.empty((lanes, 0)),
+            np.zeros((1, Ticket.PAST + pasts)),
+            clock,
+        )
+        window = settings.label_window or DEFAULT_LABEL_WINDOW
+        self.line = Timeline(
+            *arrays, np.empty(0, np.int32), np.empty((2, 1)), 0.0, settings.delay, window, np.nan, 0
+        )
+        served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
+        self.scoring = Scoring(
+            served, blank_intervals(lanes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered
+        )
+        self.install(self.engine)
+
+    @property
+    def scales(self) -> Scales:
+        return self.engine.network.scales
+
+    @property
+    def rows(self) -> int:
+        return self.log.mark[0]
+
+    @property
+    def awaited_from(self) -> int:
+        return int(self.line.clock[Clock.OLDEST])
+
+    def adopt(self, schema: Schema, default_label: float) -> None:
+        self.schema, known = schema, self.line.known
+        known = np.pad(known, ((0, 0), (0, len(schema.columns) - known.shape[1])), constant_values=np.nan)
+        pasts = np.flatnonzero([column.is_past for column in schema.columns]).astype(np.int32)
+        limits = expected_ranges(self.scales, schema)
+        self.line = self.line._replace(
+            known=known, pasts=pasts, limits=limits, default_label=float(default_label)
+        )
+
+    def install(self, engine: Engine) -> None:
+        self.engine, scales, scoring = engine, engine.network.scales, self.scoring
+        classes = scales.target.classes
+        self.line = self.line._replace(
+            limits=expected_ranges(scales, self.schema), step=scales.step, classes=classes
+        )
+        more = classes - scoring.successions.shape[1]
+        wider = max(Served.ANSWER + classes - scoring.served.shape[1], 0)
+        self.scoring = scoring._replace(
+            served=np.pad(scoring.served, ((0, 0), (0, wider))) if wider else scoring.served,
+            successions=np.pad(scoring.successions, ((0, more), (0, more))),
+            classes=classes,
+            time_step=scales.step,
+        )
+
+    def peek(self, batch: Batch, coverage: float) -> Numbers:
+        steps = describe(
+            self.line, self.lanes.find(batch.streams, len(batch.times)), batch.times, batch.values
+        )
+        answers = self.engine.peek(self.history, steps)
+        return answers if self.line.classes else with_bounds(self.scoring, steps, answers, coverage)
+
+    def advance(
+        self, batch: Batch, start: int, roles: NDArray[np.int64], coverage: float, keep_from: int
+    ) -> tuple[int, Numbers, int, bool]:
+        """Takes some of the rows from `start`, whose roles are given. Answers since `keep_from` stay in the ring.
+
+        Returns how many it took, the answers to their steps, how many drifts they showed, and if a check is due.
+        """
+        lanes = self._lanes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
+        end = start + len(lanes)
+        if (needed := self.rows + len(lanes) - keep_from) > len(self.scoring.served):
+            self.reserve(room_for(needed))
+        rows = batch.times[start:end], batch.values[start:end], batch.labels[start:end]
+        taken, steps, labels, is_due = advance(self.line, lanes, *rows, roles)
+        answers = self.engine.advance(self.history, steps, labels)
+        table, drifts = score(self.scoring, steps, answers, labels, coverage)
+        self.log.append(steps, labels)
+        if taken < len(lanes):
+            self._close_unused(lanes[taken:])
+        return taken, table, drifts, is_due
+
+    def reserve(self, length: int) -> None:
+        self.line = self.line._replace(tickets=enlarged(self.line.tickets, length))
+        self.scoring = self.scoring._replace(served=enlarged(self.scoring.served, length))
+        self.engine.kept = enlarged(self.engine.kept, length)
+
+    def add_lanes(self, count: int) -> None:
+        more = (0, count - len(self.lanes.names)), (0, 0)
+        self.lanes = Lanes(self.lanes.names + [None] * more[0][1])
+        streams, known = (
+            np.pad(self.line.streams, more),
+            np.pad(self.line.known, more, constant_values=np.nan),
+        )
+        self.line = self.line._replace(streams=streams, known=known)
+        intervals = self.scoring.intervals
+        self.scoring = self.scoring._replace(
+            intervals=intervals._replace(errors=np.pad(intervals.errors, more))
+        )
+        self.engine.add_lanes(count)
+        depth = min(max(_HISTORY_SLOTS // room_for(count), _MIN_DEPTH), _MAX_DEPTH)
+        self.history = resized_history(self.history, count, depth)
+
+    def _lanes_for(self, streams: list[str] | None, roles: NDArray[np.int64]) -> Indexes:
+        """For the first rows, up to one that needs more room. Room is made for a row only when it is the next."""
+        lanes = self.lanes.find(streams, len(roles))
+        if (streams is None and lanes[0] != NOBODY) or lanes.all():
+            return lanes
+        for row in np.flatnonzero((lanes == NOBODY) & ((roles == ADVANCES) | (roles == AWAITS))).tolist():
+            name = streams[row] if streams else ""
+            if name not in self.lanes.of_name:
+                if not self.lanes.free:
+                    if row:
+                        return lanes[:row]
+                    self._make_room()
+                    return self._lanes_for(streams, roles)
+                self.line.streams[self.lanes.open(name), Stream.CODE] = category_code(name)
+            lanes[row] = self.lanes.of_name[name]
+        return lanes
+
+    def _make_room(self) -> None:
+        count = len(self.lanes.names)
+        if count <= MAX_STREAMS:
+            self.add_lanes(min(2 * count, MAX_STREAMS + 1))
+        else:
+            oldest = (
+                np.argsort(self.line.streams[1:, Stream.SEEN], kind="stable")[: int(count * _EVICTED) + 1] + 1
+            )
+            self._close(oldest.tolist())
+
+    def _close_unused(self, lanes: Indexes) -> None:
+        """Those opened for rows that a check came before: it has to see the model as a shorter batch leaves it."""
+        unused = lanes[(self.line.streams[lanes, Stream.AGE] == 0) & (lanes != NOBODY)]
+        self._close(np.unique(unused).tolist())
+
+    def _close(self, lanes: list[int]) -> None:
+        self.line.streams[lanes], self.line.known[lanes], self.scoring.intervals.errors[lanes] = 0, np.nan, 0
+        self.lanes.close(lanes)
