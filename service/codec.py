@@ -42,7 +42,7 @@ def pack_pieces(tree: Any, size: int) -> list[Piece]:
 
 def unpack(data: Piece | bytearray, max_outline: float = math.inf) -> Any:
     """The tree, with arrays of its own. Any other bytes raise Refused."""
-    view = memoryview(data)
+    view, offset = memoryview(data), 0
 
     def read_array(code: int, layout: memoryview) -> NDArray[Any]:
         nonlocal offset

@@ -40,7 +40,7 @@ def run_round(window: Any, brief: Any, address: str) -> Any:
 
 @cache
 def _connect(address: str) -> Any:
-    return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="livegraft")
+    return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
 
 
 def _responsive(client: Any) -> list[str]:

@@ -65,5 +65,5 @@ def rows_tree(batch: Batch, known: Schema) -> dict[str, Any]:
 
 
 def rows_from_tree(tree: dict[str, Any], known: Schema) -> Batch:
-    schema = known if tree["schema"] is None else Schema.from_tree(tree["schema"])
-    return Batch(**tree | {"schema": schema})
+    schema = tree.pop("schema")
+    return Batch(known if schema is None else Schema.from_tree(schema), **tree)

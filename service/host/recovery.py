@@ -50,7 +50,7 @@ def recover(connection: sqlite3.Connection, key: int, settings: Settings) -> Rec
 
 
 def _newest_checkpoint(connection: sqlite3.Connection, key: int, settings: Settings) -> Recovered:
-    damage = []
+    damage: list[str] = []
     for stored in reversed(records.find(connection, key, CHECKPOINT)):
         try:
             data = stored.load(connection)
