@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -55,7 +56,7 @@ def number_of(cell: Any) -> float | None:
 def text_of(cell: Any) -> str:
     """A cell as a name: 3, 3.0 and "3" are one, "003" is another, and null is empty."""
     if isinstance(cell, str):
-        text = cell.strip()
+        text = cell.strip() if cell.isascii() else _one_spelling(cell)
         return whole[1] if text[-1:] == "0" and (whole := _WHOLE.fullmatch(text)) else text
     if isinstance(cell, bool):
         return "true" if cell else "false"
@@ -66,6 +67,11 @@ def text_of(cell: Any) -> str:
     if cell is None:
         return ""
     raise Unreadable("expected a number, text or a boolean, got a nested value")
+
+
+def _one_spelling(text: str) -> str:
+    """Of accents and spaces that look the same."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def name_of(cell: Any) -> str:

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from service.errors import Refused
-from service.intake.numerals import written_number
+from service.intake.numerals import looks_numeric
 from service.intake.sheets import TOP_ROWS, find_header, reach, table_of_sheet
 from service.intake.table import Cells, Table, check_size
 
@@ -64,11 +64,7 @@ def _separator(data: bytes) -> str:
     rows = tops[best]
     if splits[best] < 0.5 and len(rows[0] if rows else ()) < 2:
         return unused
-    if (
-        best == ","
-        and len(rows[0]) == 1
-        and all(written_number(",".join(row), ",") is not None for row in rows[1:])
-    ):
+    if best == "," and len(rows[0]) == 1 and all(looks_numeric(",".join(row)) for row in rows[1:]):
         return unused
     return best
 

@@ -114,5 +114,5 @@ def _json_lines(data: bytes) -> list[Any]:
         try:
             rows.append(decode_json(line))
         except Refused as error:
-            raise Refused(f"row {len(rows) + 1}: {error}") from None
+            raise Refused(f"row {len(rows) + 1}: expected one object a line; {error}") from None
     return rows

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from service.errors import Refused
 from service.intake.batch import Schema
-from service.intake.cells import shown
+from service.intake.cells import shown, text_of
 from service.intake.table import Table
 from service.settings import Settings
 
@@ -15,7 +15,7 @@ _MISSPELT = 0.8
 
 
 def loosely(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(text_of(name).casefold().split())
 
 
 def known_names(settings: Settings, schema: Schema) -> set[str]:

@@ -68,7 +68,15 @@ def table_of_sheet(
     table = Table(
         dict(zip(names, kept, strict=True)), numbers, is_sheet=True, decimal=decimal, notes=tuple(notes)
     )
-    return _without_totals(table)
+    return _without_totals(_without_dashes(table))
+
+
+def _without_dashes(table: Table) -> Table:
+    """A rule under the header, or a row of units that has none."""
+    first = [cells[0] for cells in table.columns.values()] if len(table) else []
+    if len(first) > 1 and all(cell is None or not str(cell).strip("- ") for cell in first):
+        return table.take(np.arange(1, len(table)))
+    return table
 
 
 def _holds_data(cells: Sequence[object], place: int) -> bool:

@@ -15,8 +15,8 @@ from service.intake.sheets import TOP_ROWS, find_header
 from service.intake.table import Table, check_size, check_unpacked
 
 # The address of a cell that has content. Empty ones, which formatting leaves behind, cost nothing.
-_LETTERS = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)\d[^<>]*+(?<!/)>""")
-_DIGITS = re.compile(rb"""r\s*=\s*["'][A-Za-z]*(\d{1,12})[^<>]*+(?<!/)>""")
+_LETTERS = re.compile(rb"""r\s*=\s*["']([A-Za-z]++)\d(?![^<>]{0,200}/>)""")
+_DIGITS = re.compile(rb"""r\s*=\s*["'][A-Za-z]*+(\d{1,12}+)(?![^<>]{0,200}/>)""")
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
 _SHARED_USE = re.compile(rb"""\st\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,9})""")
 
