@@ -34,7 +34,7 @@ class Brief:
     # Specs that have left the network, and may pay again; and the ids of those that must not come back yet.
     retired: tuple[str, ...] = ()
     barred: frozenset[str] = frozenset()
-    # The kinds that are due to be fitted to the window.
+    # The costly proposers that are due.
     fits: tuple[str, ...] = ()
     # Only the rows from this position on are searched.
     since: int = 0
@@ -57,3 +57,5 @@ class Outcome:
     population: tuple[Genome, ...]
     candidates: int
     challenger: Challenger | None
+    # Those of the brief's fits that found something.
+    successful: tuple[str, ...] = ()

@@ -87,10 +87,9 @@ class Round:
         selection.add_team(
             list(dict.fromkeys(spec for each in findings for spec in each.finalists)), candidates
         )
-        if self.brief.methods.proposers:
-            selection.fit(random)
+        successful = selection.fit(random) if self.brief.methods.proposers else []
         selection.prune()
-        return Outcome(tuple(genomes[:POPULATION]), candidates, selection.challenger())
+        return Outcome(tuple(genomes[:POPULATION]), candidates, selection.challenger(), tuple(successful))
 
     def _breeder(self, random: np.random.Generator) -> Breeder:
         quick = Random(int(random.integers(1 << 62)))

@@ -13,6 +13,7 @@ from evolver.brief import Brief
 from evolver.challenger import Challenger
 from evolver.funge import END, Genome, decode, payload_of
 from evolver.proposers import FITTERS
+from evolver.proposers.find import Evidence, Find
 from evolver.residual import Residual
 from evolver.survey import Survey
 from evolver.teams import best_team
@@ -24,8 +25,6 @@ MAX_EVOLVED = 48
 _TEAM_SIZE = 12
 # Nats that a subnet must be worth to stay, and to come: in all, and for each label.
 _RENT, _ENTRY_A_LABEL = 3.0, 4e-4
-# What a fit may gain by luck: it chooses when to stop by the labels that then judge it.
-_FIT_COST = 5.0
 # After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
 # beat what was served by this many nats a label.
 _DRIFT_GAIN = 0.1
@@ -48,22 +47,26 @@ class Selection:
             if size and self._try([*self._best.subnets, *team[:size]], cost + _RENT * (size - 1)):
                 break
 
-    def fit(self, random: np.random.Generator) -> None:
-        if not self._brief.fits:
-            return
-        plain = [subnet for subnet in self._best.subnets if not _is_refitted(subnet)]
-        errors = self._best if len(plain) == len(self._best.subnets) else Trial(self._best.replay, plain)
-        for kind in self._brief.fits:
-            spec = FITTERS[kind](errors, self._survey, self._brief.effort, random)
-            if spec is None:
-                continue
-            # Like any find, it reaches the network through a funge cell.
-            (spec,) = decode(Genome([payload_of(spec)], [END], [END], [0], FIRST_RATES))
-            if self._is_welcome(fitted := Subnet(spec)):
-                others = [
-                    each for each in self._best.subnets if not _is_refitted(each) or each.fitted_kind != kind
-                ]
-                self._try([*others, fitted], _FIT_COST if len(others) == len(self._best.subnets) else None)
+    def fit(self, random: np.random.Generator) -> list[str]:
+        """Returns the proposers that found something."""
+        plain, successful = self._best, []
+        for name in self._brief.fits:
+            unfitted = tuple(subnet for subnet in self._best.subnets if not _is_refitted(subnet))
+            if unfitted != plain.subnets:
+                plain = self._best if unfitted == self._best.subnets else Trial(plain.replay, unfitted)
+            finds = FITTERS[name](Evidence(self._best, plain, self._survey, self._brief, random))
+            if sum(map(self._try_find, finds)):
+                successful.append(name)
+        return successful
+
+    def _try_find(self, find: Find) -> bool:
+        # Like any candidate, it reaches the network through a funge cell.
+        (spec,) = decode(Genome([payload_of(find.spec)], [END], [END], [0], FIRST_RATES))
+        new, live = Subnet(spec), self._best.subnets
+        others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
+        return self._is_welcome(new) and self._try(
+            [*others, new], find.cost if len(others) == len(live) else None
+        )
 
     def prune(self) -> None:
         """Base subnets leave only beside a real gain, and manual ones never."""

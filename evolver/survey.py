@@ -51,7 +51,7 @@ class Survey:
         self.calendar = [{DAY: "hour", WEEK: "weekday", YEAR: "month"}[period] for period in periods]
         self.waves = [word("wave", period, phase) for period in periods for phase in (0, 0.25)]
         self.has_streams = live.replay.lane_count > 2
-        self.is_irregular = span > 0 and not step
+        self.is_irregular = bool(span > 0 and not step)
 
         self.seasons: list[int] = []
         self.lags: list[int] = []

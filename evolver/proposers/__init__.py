@@ -1,17 +1,15 @@
 """Proposers look at the data, and write what they find into funge cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-import numpy as np
-
+from evolver.proposers.find import Evidence, Find
 from evolver.proposers.forest import fit_forest
 from evolver.proposers.nearest import fit_nearest
 from evolver.proposers.perceptron import fit_perceptron
-from evolver.survey import Survey
-from evolver.trial import Trial
 
-# Each takes the trial of a network without fitted subnets, and the effort. It gives a spec that ends in its kind.
-FITTERS: dict[str, Callable[[Trial, Survey, float, np.random.Generator], str | None]] = {
+# The costly ones, in the order in which they run. Each is due again when the rows have grown, and later if
+# it has found nothing. A find that ends in a fitted kind takes the place of the live one of that kind.
+FITTERS: dict[str, Callable[[Evidence], Iterable[Find]]] = {
     "nearest": fit_nearest,
     "perceptron": fit_perceptron,
     "forest": fit_forest,

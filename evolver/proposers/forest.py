@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 from builder.compiled import Indexes, Signals, inline, kernel, routine
 from builder.kinds.committees import MEMBERS
 from builder.spec import rounded
+from evolver.proposers.find import Evidence, Find
 from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
-from evolver.survey import Survey
-from evolver.trial import Trial
 
 Bins = NDArray[np.uint8]
 
@@ -22,15 +21,16 @@ _ROWS_A_TREE, _INPUT_SHARE = 3000, 0.6
 _LEAF_LEVELS = 500
 
 
-def fit_forest(plain: Trial, survey: Survey, effort: float, random: np.random.Generator) -> str | None:
+def fit_forest(evidence: Evidence) -> list[Find]:
+    plain, survey = evidence.plain, evidence.survey
     lesson = lesson_from(plain, committee_inputs(plain, survey))
     if lesson is None:
-        return None
+        return []
     bins, edges = _binned(lesson.values)
     depth = 5 if len(bins) > 2000 else 4
-    trees = _boost(lesson, bins, depth, min(effort, 4) ** 0.5, random)
+    trees = _boost(lesson, bins, depth, min(evidence.brief.effort, 4) ** 0.5, evidence.random)
     if not trees:
-        return None
+        return []
     # [member, tree, ...]
     inputs, cuts, leaves = (np.array(part).swapaxes(0, 1) for part in zip(*trees, strict=True))
     is_split = cuts != _NO_SPLIT
@@ -40,7 +40,7 @@ def fit_forest(plain: Trial, survey: Survey, effort: float, random: np.random.Ge
     parts = nodes, np.round(leaves * (lesson.unit / unit))
     weights = np.concatenate([part.reshape(MEMBERS, len(trees), -1) for part in parts], axis=-1)
     names = [lesson.inputs[index] for index in used]
-    return lesson.spec("forest", names, len(trees), depth, unit, *weights.ravel().tolist())
+    return [Find(lesson.spec("forest", names, len(trees), depth, unit, *weights.ravel().tolist()))]
 
 
 def _binned(values: Signals) -> tuple[Bins, np.ndarray]:

@@ -3,18 +3,18 @@
 import numpy as np
 
 from builder.spec import rounded, word
-from evolver.survey import Survey
-from evolver.trial import Trial
+from evolver.proposers.find import Evidence, Find
 
 _MAX_INPUTS = 48
 # Prototypes times inputs: what one row costs.
 _BUDGET = 1 << 15
 
 
-def fit_nearest(plain: Trial, survey: Survey, effort: float, random: np.random.Generator) -> str | None:
+def fit_nearest(evidence: Evidence) -> list[Find]:
     """A column counts by how much more it varies between the classes than within them."""
+    plain, survey = evidence.plain, evidence.survey
     if not survey.classes or len(survey.numbers) < 2:
-        return None
+        return []
     values = plain.replay.scalars(survey.numbers).astype(np.float64)
     _, classes, counts = np.unique(plain.replay.truths, return_inverse=True, return_counts=True)
     means = np.array([np.bincount(classes, column) / counts for column in values])[:, classes]
@@ -23,4 +23,4 @@ def fit_nearest(plain: Trial, survey: Survey, effort: float, random: np.random.G
     weights = (np.sqrt(between / within) / np.hypot(within, between))[chosen]
     size = min(1 << (_BUDGET // len(chosen)).bit_length() - 1, 1024)
     last = word("nearest", len(chosen), size, *rounded(weights / (weights.mean() + 1e-9), 2))
-    return " ".join([*(survey.numbers[index] for index in chosen), last])
+    return [Find(" ".join([*(survey.numbers[index] for index in chosen), last]))]

@@ -9,9 +9,8 @@ from builder.kinds.committees import MEMBERS
 from builder.kinds.layers import squash, squash_slope
 from builder.spec import rounded
 from evolver.proposers.adam import Adam
+from evolver.proposers.find import Evidence, Find
 from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
-from evolver.survey import Survey
-from evolver.trial import Trial
 
 _WIDE, _NARROW = 32, 16
 _BATCH, _EPOCHS, _MIN_STEPS, _MAX_STEPS = 96, 40, 300, 1500
@@ -19,23 +18,27 @@ _RATE, _DECAY = 0.01, 0.05
 _CHECKS = 6
 
 
-def fit_perceptron(plain: Trial, survey: Survey, effort: float, random: np.random.Generator) -> str | None:
+def fit_perceptron(evidence: Evidence) -> list[Find]:
+    plain, survey = evidence.plain, evidence.survey
     lesson = lesson_from(plain, committee_inputs(plain, survey) + survey.waves)
     if lesson is None:
-        return None
+        return []
     centres, spreads = lesson.values.mean(axis=0), lesson.values.std(axis=0)
     gains = np.where(spreads > 1e-5, 1 / np.maximum(spreads, 1e-5), 0).astype(np.float32)
-    steps = int(np.clip(_EPOCHS * len(lesson.values) // _BATCH, _MIN_STEPS, _MAX_STEPS) * min(effort, 8))
-    layers = _train(lesson, (lesson.values - centres) * gains, max(steps, _CHECKS), random)
+    steps = int(
+        np.clip(_EPOCHS * len(lesson.values) // _BATCH, _MIN_STEPS, _MAX_STEPS)
+        * min(evidence.brief.effort, 8)
+    )
+    layers = _train(lesson, (lesson.values - centres) * gains, max(steps, _CHECKS), evidence.random)
     if layers is None:
-        return None
+        return []
     # The standardising of the inputs, and the unit of the output, go into the weights.
     first = layers[0].astype(np.float64)
     first[:, 1:] = np.reshape(rounded(first[:, 1:] * gains[:, None]), first[:, 1:].shape)
     first[:, 0] -= centres @ first[:, 1:]
     parts = first, layers[1], layers[2] * lesson.unit
     weights = np.concatenate([part.reshape(MEMBERS, -1) for part in parts], axis=1)
-    return lesson.spec("perceptron", lesson.inputs, _WIDE, _NARROW, *rounded(weights))
+    return [Find(lesson.spec("perceptron", lesson.inputs, _WIDE, _NARROW, *rounded(weights)))]
 
 
 def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:

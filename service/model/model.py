@@ -284,7 +284,7 @@ class Model:
 
     def search_job(self, methods: Methods | None = None) -> Job:
         settings, search, lineage = self.settings, self.search, self.lineage
-        looks, fits, drift = search.orders(self.labels)
+        looks, fits, drift = search.orders(self.labels, settings.effort)
         brief = Brief(
             self.subnets,
             tuple(search.population),

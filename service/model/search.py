@@ -23,7 +23,8 @@ _GROWTH, _MAX_WAIT = 0.25, 4096
 _MAX_LOOKS, _PATIENCE = 8, 2
 # After a drift, the rows since then get rounds of their own: at this many labels, and as they grow, up to that.
 _AFTER_DRIFT, _DRIFT_SPAN = 48, 2000
-_FIRST_FIT = 120
+# A proposer that finds nothing in fewer labels is not held to have failed.
+_FAIR_TRY = 200
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Search:
     failures: Count = 0
     # The labels at the last look.
     searched: Count = 0
-    # For each kind that is fitted: when it is due, and how often in a row it has not paid.
+    # For each costly proposer: when it last ran, and how often in a row it has found nothing.
     fits: dict[str, tuple[Count, Count]] = field(default_factory=dict)
     # The newest drift's position, the labels before it, and when the rows since then are due.
     drift: tuple[Count, Count, Count] | None = None
@@ -64,12 +65,12 @@ class Search:
     def note_drift(self, position: int, labels_before: int) -> None:
         self.drift = position, labels_before, labels_before + _AFTER_DRIFT
 
-    def orders(self, labels: int) -> tuple[int, tuple[str, ...], int | None]:
+    def orders(self, labels: int, effort: float) -> tuple[int, tuple[str, ...], int | None]:
         """For the next round: the earlier looks at its rows, the kinds to fit, and the drift to search after."""
         if self.drift and self._is_drift_due(labels):
-            is_young = labels - self.drift[1] < _FIRST_FIT or self.drift[0] > self.era
+            is_young = labels - self.drift[1] < _FAIR_TRY or self.drift[0] > self.era
             return 0, () if is_young else tuple(FITTERS), self.drift[0]
-        fits = tuple(kind for kind in FITTERS if labels >= self.fits.get(kind, (_FIRST_FIT, 0))[0])
+        fits = tuple(name for name in FITTERS if self._is_fit_due(name, labels, effort))
         return 0 if self._is_new(labels) else self.looks, fits, None
 
     def finish(self, brief: Brief, labels: int, is_after_drift: bool, outcome: Outcome) -> None:
@@ -87,15 +88,12 @@ class Search:
             return
         if self._is_new(labels):
             self.looks = self.failures = 0
-            self.fresh_at = labels + min(
-                max(int(labels * _GROWTH / max(brief.effort, 1) ** 0.5), 8), _MAX_WAIT
-            )
+            self.fresh_at = labels + _wait(labels, brief.effort)
         self.searched, self.looks, self.failures = labels, self.looks + 1, 0 if found else self.failures + 1
         live = {subnet.fitted_kind for subnet in (found.subnets if found else brief.subnets)}
-        for kind in brief.fits:
-            misses = 0 if kind in live else min(self.fits.get(kind, (0, 0))[1] + 1, 3)
-            wait = min(labels * _GROWTH / max(brief.effort, 1) ** 0.5, _MAX_WAIT) * 0.9 * 2 ** (misses * 1.5)
-            self.fits[kind] = labels + int(wait), misses
+        for name in brief.fits:
+            is_missed = name not in outcome.successful and name not in live and labels >= _FAIR_TRY
+            self.fits[name] = labels, min(self.fits.get(name, (0, 0))[1] + 1, 3) if is_missed else 0
 
     def check(self) -> None:
         """For one that was stored."""
@@ -113,8 +111,19 @@ class Search:
             for spec in decode(genome):
                 parse(spec)
 
+    def _is_fit_due(self, name: str, labels: int, effort: float) -> bool:
+        last, misses = self.fits.get(name, (0, 0))
+        if self.looks and not self._is_new(labels):
+            # No rows are coming, so there is time to bring every fit up to date.
+            return labels > last * 1.02
+        return labels >= last + _wait(last, effort) * 0.9 * 2 ** (1.5 * misses)
+
     def _is_new(self, labels: int) -> bool:
         return labels >= self.fresh_at or labels > self.searched * 1.1
 
     def _is_drift_due(self, labels: int) -> bool:
         return self.drift is not None and labels >= self.drift[2]
+
+
+def _wait(labels: int, effort: float) -> int:
+    return max(int(min(labels * _GROWTH, _MAX_WAIT) / max(effort, 1) ** 0.5), 8)

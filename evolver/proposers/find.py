@@ -1,0 +1,27 @@
+"""What a proposer is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evolver.brief import Brief
+from evolver.survey import Survey
+from evolver.trial import Trial
+
+
+@dataclass(frozen=True)
+class Evidence:
+    # The best network so far, and the same without its fitted subnets.
+    best: Trial
+    plain: Trial
+    survey: Survey
+    brief: Brief
+    random: np.random.Generator
+
+
+class Find(NamedTuple):
+    spec: str
+    # The nats that luck could have given it: the logarithm of how many others were tried. The default is
+    # for a fit that chooses when to stop by the labels that then judge it.
+    cost: float = 5.0
