@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from service.errors import Refused
+from service.errors import Refused, TooLarge
 
 Piece = bytes | memoryview
 
@@ -24,6 +24,15 @@ _NAMES = {
     for name in ("|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<f4", "<f8")
 }
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+# What follows a MessagePack marker: bytes of a fixed count, and the width of a number that gives more.
+_FIXED_BYTES = {
+    **{0xA0 + size: size for size in range(32)},  # short text
+    **dict.fromkeys(range(0xC7, 0xCA), 1),  # an extension's code
+    **dict(enumerate((4, 8, 1, 2, 4, 8, 1, 2, 4, 8), 0xCA)),  # numbers
+    **dict(enumerate((2, 3, 5, 9, 17), 0xD4)),  # short extensions
+    **dict(enumerate((2, 4, 2, 4), 0xDC)),  # the lengths of lists and maps
+}
+_LENGTH_WIDTHS = {first + power: 2**power for first in (0xC4, 0xC7, 0xD9) for power in range(3)}
 _encode = msgspec.msgpack.encode
 _decode_layout = msgspec.msgpack.Decoder(tuple[str, tuple[int, ...]]).decode
 
@@ -40,8 +49,11 @@ def pack_pieces(tree: Any, size: int) -> list[Piece]:
     return list(_cut(buffers, size))
 
 
-def unpack(data: Piece | bytearray, max_outline: float = math.inf) -> Any:
-    """The tree, with arrays of its own. Any other bytes raise Refused."""
+def unpack(data: Piece | bytearray, max_values: int | None = None) -> Any:
+    """The tree, with arrays of its own. Any other bytes raise Refused.
+
+    `max_values` bounds the memory that untrusted data can unfold into. An array counts as one value.
+    """
     view, offset = memoryview(data), 0
 
     def read_array(code: int, layout: memoryview) -> NDArray[Any]:
@@ -56,10 +68,11 @@ def unpack(data: Piece | bytearray, max_outline: float = math.inf) -> Any:
 
     try:
         (length,) = _LENGTH.unpack_from(view)
-        if length > min(max_outline, len(view)):
-            raise ValueError("the outline is too long")
         offset = _LENGTH.size + length
-        tree = msgspec.msgpack.decode(view[_LENGTH.size : offset], ext_hook=read_array)
+        outline = view[_LENGTH.size : offset]
+        if max_values is not None and _has_more_values(outline, max_values):
+            raise TooLarge(f"the data holds more than {max_values:,} values outside its arrays")
+        tree = msgspec.msgpack.decode(outline, ext_hook=read_array)
         if offset != len(view):
             raise ValueError("the length is wrong")
     except (
@@ -72,6 +85,18 @@ def unpack(data: Piece | bytearray, max_outline: float = math.inf) -> Any:
     ) as error:
         raise Refused(f"damaged data: {error}") from error
     return tree
+
+
+def _has_more_values(outline: memoryview, limit: int) -> bool:
+    """Steps from one MessagePack marker to the next, without building anything."""
+    at = 0
+    for _ in range(limit):
+        if at >= len(outline):
+            break
+        marker = outline[at]
+        width = _LENGTH_WIDTHS.get(marker, 0)
+        at += 1 + _FIXED_BYTES.get(marker, 0) + width + int.from_bytes(outline[at + 1 : at + 1 + width])
+    return at < len(outline)
 
 
 def _take_apart(tree: Any) -> tuple[bytes, list[Any]]:

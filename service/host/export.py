@@ -6,7 +6,7 @@ from typing import Any
 
 from service.codec import pack_pieces, unpack
 from service.errors import Refused
-from service.limits import MAX_IMPORT_OUTLINE_BYTES
+from service.limits import MAX_IMPORT_VALUES
 from service.model.model import Model
 
 EXPORT_FORMAT = 1
@@ -32,4 +32,4 @@ def read_export(data: bytes) -> Model:
     packed = memoryview(data)[_HEAD.size :]
     if zlib.crc32(packed) != checksum:
         raise Refused("the export file is damaged or cut short")
-    return Model.restore(unpack(packed, MAX_IMPORT_OUTLINE_BYTES))
+    return Model.restore(unpack(packed, MAX_IMPORT_VALUES))

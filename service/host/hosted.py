@@ -121,8 +121,8 @@ class HostedModel:
     async def population(self) -> Json:
         return (await self._access.readable()).population()
 
-    async def recent(self, limit: int) -> Json:
-        return (await self._access.readable()).recent(limit)
+    async def recent(self, limit: int, stream: str | None = None) -> Json:
+        return (await self._access.readable()).recent(limit, stream)
 
     async def streams(self, after: str | None, limit: int) -> Json:
         return (await self._access.readable()).streams(after, limit)

@@ -1,5 +1,4 @@
 import struct
-from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from service.codec import pack, pack_pieces, unpack
-from service.errors import Refused
+from service.errors import Refused, TooLarge
 
 any_array = arrays.arrays(
     st.sampled_from([np.bool_, np.int8, np.int32, np.int64, np.uint64, np.float32, np.float64]),
@@ -74,14 +73,31 @@ def test_other_bytes_are_refused(data):
         unpack(data)
 
 
+def count_values(tree):
+    if isinstance(tree, dict):
+        return 1 + len(tree) + sum(map(count_values, tree.values()))
+    return 1 + sum(map(count_values, tree)) if isinstance(tree, list) else 1
+
+
+@seeded
+@given(trees)
+def test_the_limit_on_values_is_exact(tree):
+    tree = [tree, "é" * 200, "x" * 70_000, bytes(300), [-(2**bits) for bits in range(64)], np.zeros((1,) * 8)]
+    unpack(pack(tree), count_values(tree))
+    with pytest.raises(TooLarge):
+        unpack(pack(tree), count_values(tree) - 1)
+
+
 def test_a_boolean_is_zero_or_one():
     assert unpack(forged("|b1", [2], b"\x00\x7f")).view(np.uint8).tolist() == [0, 1]
 
 
-@seeded
-@given(trees, st.data())
-def test_changed_bytes_give_a_tree_or_a_refusal(tree, data):
-    packed = bytearray(pack(tree))
-    packed[data.draw(st.integers(0, len(packed) - 1))] = data.draw(st.integers(0, 255))
-    with suppress(Refused):
-        assert unpack(packed) is not Ellipsis
+def test_any_changed_byte_gives_a_tree_or_a_refusal():
+    packed, refused = pack({"a": [1.5, "text", np.ones((2, 2))], "b": np.zeros(3, bool)}), 0
+    for at in range(len(packed)):
+        for byte in range(256):
+            try:
+                unpack(packed[:at] + bytes([byte]) + packed[at + 1 :], 100)
+            except Refused:
+                refused += 1
+    assert 0 < refused < 256 * len(packed)

@@ -10,17 +10,22 @@ from benchmarks.reliability import PROBE, SPECS
 from service.codec import pack, unpack
 from service.errors import Conflict, Refused
 from service.host.export import read_export, write_export
-from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
+from service.settings import Settings
+from tests.service.host.driving import converter, crash_image, learn, predict, some_rows
 
 pytestmark = pytest.mark.anyio
 
 
+def metered(first, count):
+    return [row | {"meter": number % 3} for number, row in enumerate(some_rows(first, count))]
+
+
 @pytest.fixture
 async def hosted(host):
-    hosted = await taught(host, stream="meter")
-    await learn(hosted, [row | {"meter": number % 3} for number, row in enumerate(some_rows(1, 60))])
+    hosted, _ = await host.create("m", Settings(target="y", stream="meter"))
+    await learn(hosted, metered(0, 300))
     await hosted.swap(SPECS, [], None)
-    await predict(hosted, [PROBE | {"_id": "awaited"}])
+    await predict(hosted, [PROBE | {"_id": "awaited", "meter": 1}])
     return hosted
 
 
@@ -29,8 +34,9 @@ async def test_an_import_carries_on_as_the_original_does(host, hosted, open_host
     await other.import_model("m", await hosted.export())
     copy = (await open_host(crash_image(other))).get("m")
     for each in (hosted, copy):
-        await learn(each, [{"_id": "awaited", "y": 2}, *some_rows(2, 100)])
-    assert await state_of(copy) == await state_of(hosted)
+        await learn(each, [{"_id": "awaited", "y": 2}, *metered(2, 100)])
+    assert await copy.status() == await hosted.status()
+    assert await predict(copy, metered(3, 3)) == await predict(hosted, metered(3, 3))
     assert (await copy.versions())[0]["cause"] == "imported"
 
 
@@ -72,8 +78,8 @@ def forge(value, draw):
 
 
 def exercise(model):
-    rows = [{"_id": "awaited", "y": 2}, *(row | {"meter": 1} for row in some_rows(2, 20))]
-    model.predict(converter([PROBE], "predict")[0](model.settings, model.schema))
+    rows = [{"_id": "awaited", "y": 2}, *metered(2, 20)]
+    model.predict(converter(rows[1:], "predict")[0](model.settings, model.schema))
     model.learn(converter(rows, "learn", skip=True)[0](model.settings, model.schema), True)
     model.status(), model.network(), model.population(), model.recent(10), model.streams(None, 10)
     model.forecast(3, None, None, True)
