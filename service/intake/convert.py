@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -9,14 +10,16 @@ from numpy.typing import NDArray
 
 from service.errors import Refused
 from service.intake.batch import Batch, Rejected, Schema
+from service.intake.bulk import Bulk
 from service.intake.cells import ID, name_of
 from service.intake.familiar import Familiar
 from service.intake.faults import Faults
 from service.intake.inputs import input_names, read_inputs
+from service.intake.json_rows import PIECE_BYTES, pieces_of_json, rows_of_json
 from service.intake.labels import default_label, read_labels, with_stated_task
 from service.intake.names import check_stated_columns, no_such_column, with_known_names
 from service.intake.order import check_order, is_newest_first, needs_order_check
-from service.intake.table import Table, table_of_columns, table_of_rows
+from service.intake.table import Table, table_of_columns, table_of_pieces, table_of_rows
 from service.intake.times import format_times as format_times
 from service.intake.times import read_times
 from service.limits import MAX_MODELS
@@ -24,8 +27,8 @@ from service.settings import Settings
 
 Purpose = Literal["learn", "predict", "forecast"]
 
-# One a model, by the identity of its settings: to hash them would take longer than to convert a row.
-_familiar: dict[int, Familiar] = {}
+# For fewer bytes than this, setting up the columns takes longer than the dicts would.
+_BULK_BYTES = 4096
 
 
 def convert(
@@ -55,19 +58,50 @@ def convert(
 def convert_json(
     rows: list[Any], settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
 ) -> Batch:
-    familiar = _familiar.get(id(settings))
-    if familiar is None or familiar.given_schema is not schema:
-        if len(_familiar) > 2 * MAX_MODELS:
-            _familiar.clear()
-        familiar = _familiar[id(settings)] = Familiar(settings, schema)
-    batch = familiar.convert(rows, purpose)
+    batch = _shortcuts(settings, schema).familiar.convert(rows, purpose)
     return convert(table_of_rows(rows), settings, schema, purpose, skip=skip) if batch is None else batch
+
+
+def convert_body(
+    data: bytes, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
+) -> Batch:
+    """From the JSON of a request: `{"rows": [...]}` or a bare array."""
+    if len(data) > PIECE_BYTES:
+        return convert(table_of_pieces(pieces_of_json(data)), settings, schema, purpose, skip=skip)
+    if len(data) > _BULK_BYTES and purpose != "learn":
+        batch = _shortcuts(settings, schema).bulk.convert(data)
+        if batch is not None:
+            return batch
+    return convert_json(rows_of_json(data), settings, schema, purpose, skip=skip)
 
 
 def convert_columns(
     columns: Mapping[str, NDArray[Any] | list[Any]], settings: Settings, schema: Schema, purpose: Purpose
 ) -> Batch:
     return convert(table_of_columns(columns), settings, schema, purpose)
+
+
+class _Shortcuts:
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        self.settings, self.schema = settings, schema
+        self.familiar = Familiar(settings, schema)
+
+    @cached_property
+    def bulk(self) -> Bulk:
+        return Bulk(self.settings, self.schema)
+
+
+# One a model, by the identity of its settings: to hash them would take longer than to convert a row.
+_by_model: dict[int, _Shortcuts] = {}
+
+
+def _shortcuts(settings: Settings, schema: Schema) -> _Shortcuts:
+    shortcuts = _by_model.get(id(settings))
+    if shortcuts is None or shortcuts.schema is not schema:
+        if len(_by_model) > 2 * MAX_MODELS:
+            _by_model.clear()
+        shortcuts = _by_model[id(settings)] = _Shortcuts(settings, schema)
+    return shortcuts
 
 
 def _check_columns(table: Table, settings: Settings) -> None:

@@ -22,13 +22,15 @@ from service.intake.names import known_names, loosely
 from service.intake.numerals import blank_missing
 from service.intake.order import is_newest_first, needs_order_check
 from service.intake.times import Clock
-from service.limits import MAX_CELLS, MAX_FILE_COLUMNS, MAX_NAME_LENGTH, MAX_ROWS
+from service.limits import MAX_FILE_COLUMNS, MAX_NAME_LENGTH
 from service.settings import Settings
 
 Rows = list[dict[str, Any]]
 
 # The last two bytes of a packed infinity.
 _PLUS_INFINITY, _MINUS_INFINITY = b"\xf0\x7f", b"\xf0\xff"
+# More would keep other threads waiting.
+_MOST_CELLS = 200_000
 _FLOAT = np.dtype(np.float64)
 _ONE_NUMBER = np.ones(1, np.int64)
 _ONE_NAN = np.full(1, np.nan)
@@ -38,7 +40,9 @@ class _News(Exception):
     pass
 
 
-class _Codes(dict[Any, float]):
+class Codes(dict[Any, float]):
+    """A category's codes by cell, without adding to its names."""
+
     def __init__(self, column: Column, missing: Missing, *, grow: bool) -> None:
         super().__init__({value: category_code(value) for value in column.values})
         self._categories, self._grow = Categories(column, missing, grow=False), grow
@@ -53,7 +57,7 @@ class Familiar:
     """Never changed once it is made, so threads can share it."""
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
-        self._settings, self.given_schema = settings, schema
+        self._settings, self._given_schema = settings, schema
         self._schema = schema = with_stated_task(settings, schema)
         self._target, self._stream, self._time = settings.target, settings.stream, settings.time
         self._missing, self._clock = Missing(settings.missing), Clock(settings, schema)
@@ -63,13 +67,13 @@ class Familiar:
 
         numeric = [column.name for column in schema.columns if not column.is_category]
         self._width = len(schema.columns)
-        self._most_rows = min(MAX_ROWS, MAX_CELLS // max(self._width, 1))
+        self._most_rows = _MOST_CELLS // (self._width + 1)
         self._numbers_of = _tuple_getter(numeric)
         self._pack = struct.Struct("".join("8x" if each.is_category else "d" for each in schema.columns)).pack
         self._stamp_of = itemgetter(*settings.time) if settings.time else None
         self._categories = {
             grow: [
-                (index, itemgetter(column.name), _Codes(column, self._missing, grow=grow).__getitem__)
+                (index, itemgetter(column.name), Codes(column, self._missing, grow=grow).__getitem__)
                 for index, column in enumerate(schema.columns)
                 if column.is_category
             ]
@@ -150,7 +154,8 @@ class Familiar:
         if self._stamp_of is None:
             return values, _ONE_NAN.repeat(count), streams
         stamps = list(map(self._stamp_of, rows))
-        return values, np.array(self._clock.plain(stamps) or self._other_times(stamps), _FLOAT), streams
+        seconds = self._clock.plain(stamps)
+        return values, np.array(self._other_times(stamps) if seconds is None else seconds, _FLOAT), streams
 
     def _other_times(self, stamps: list[Any]) -> list[float]:
         if self._schema.time_form is None and not all(map(self._clock.is_blank, stamps)):
@@ -194,7 +199,7 @@ class Familiar:
     def _check_order(
         self, times: NDArray[np.float64], streams: list[str] | None, label_only: NDArray[np.bool_] | None
     ) -> None:
-        if needs_order_check(self._settings, self.given_schema, len(times)):
+        if needs_order_check(self._settings, self._given_schema, len(times)):
             raise _News
         if self._time and is_newest_first(times, streams, label_only):
             raise _News

@@ -1,15 +1,13 @@
 """Bytes become a table, by the same code for an upload and for a file on the command line."""
 
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
-import pydantic_core
-
-from service.errors import Refused, TooLarge
+from service.errors import Refused
 from service.intake.cells import shown
-from service.intake.table import Table, table_of_rows
-from service.limits import MAX_CELLS, MAX_ROWS
+from service.intake.json_rows import decode_json as decode_json
+from service.intake.json_rows import pieces_of_json, pieces_of_json_lines
+from service.intake.table import Table, table_of_pieces
 
 Form = Literal["csv", "json", "jsonl", "parquet", "xlsx"]
 
@@ -67,27 +65,8 @@ def read_table(data: bytes, form: Form) -> Table:
         from service.intake.delimited import read_delimited
 
         return read_delimited(_as_utf8(data))
-    return table_of_rows(_json_lines(_as_utf8(data)) if form == "jsonl" else _json_rows(_as_utf8(data)))
-
-
-def decode_json(data: bytes) -> Any:
-    """Takes the NaN, Infinity and 1e999 that Python writes. What would fill the memory is refused."""
-    _check_json_size(data)
-    try:
-        return msgspec.json.decode(data)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        try:
-            return pydantic_core.from_json(data, allow_inf_nan=True)
-        except ValueError as error:
-            raise Refused(f"not valid JSON: {error}") from None
-
-
-def _check_json_size(data: bytes) -> None:
-    if len(data) > MAX_ROWS:
-        if data.count(b"{") + data.count(b"[") > MAX_ROWS + 2:
-            raise TooLarge(f"more than {MAX_ROWS:,} rows or nested values; send them in parts")
-        if data.count(b",") > MAX_CELLS:
-            raise TooLarge(f"more than {MAX_CELLS:,} values; send them in parts")
+    pieces = pieces_of_json_lines if form == "jsonl" else pieces_of_json
+    return table_of_pieces(pieces(_as_utf8(data)))
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -95,24 +74,3 @@ def _as_utf8(data: bytes) -> bytes:
     from bs4.dammit import UnicodeDammit
 
     return (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "").encode()
-
-
-def _json_rows(data: bytes) -> list[Any]:
-    body = decode_json(data)
-    rows = body.get("rows") if isinstance(body, dict) else body
-    if not isinstance(rows, list):
-        raise Refused('expected an array of rows, or {"rows": [...]}')
-    return rows
-
-
-def _json_lines(data: bytes) -> list[Any]:
-    _check_json_size(data)
-    if data.count(b"\n") > MAX_ROWS:
-        raise TooLarge(f"more than {MAX_ROWS:,} lines; send them in parts")
-    rows = []
-    for line in filter(bytes.strip, data.splitlines()):
-        try:
-            rows.append(decode_json(line))
-        except Refused as error:
-            raise Refused(f"row {len(rows) + 1}: expected one object a line; {error}") from None
-    return rows

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from service.intake.cells import Missing, Unreadable, number_of, shown
 from service.intake.faults import Faults
-from service.intake.table import Cells, Table, distinct, listed
+from service.intake.table import Cells, Table, blocks, distinct, listed
 from service.settings import Settings
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -114,12 +114,12 @@ def _plain(cells: Cells) -> NDArray[np.float64] | None:
     if not isinstance(cells, list | tuple):
         cast = cells.cast(float, strict=False)
         return cast.to_numpy(writable=True) if cast.null_count() == cells.null_count() else None
-    try:
-        numbers = np.fromiter(cells, np.float64, len(cells))
-    except (ValueError, TypeError, OverflowError):
-        return None
-    try:
-        text = "".join(cells)
-    except TypeError:
-        text = "".join([cell for cell in cells if type(cell) is str])
-    return None if "_" in text else numbers
+    numbers = [np.empty(0)]
+    for block in blocks(cells):
+        try:
+            numbers.append(np.fromiter(block, np.float64, len(block)))
+        except (ValueError, TypeError, OverflowError):
+            return None
+        if "_" in "".join([cell for cell in block if type(cell) is str]):  # NumPy reads 1_2 as twelve.
+            return None
+    return np.concatenate(numbers)

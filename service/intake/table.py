@@ -1,6 +1,6 @@
 """Rows as they came, held by column: the common ground of every file form, JSON and tensors."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,7 +19,6 @@ Cells: TypeAlias = "list[Any] | tuple[Any, ...] | pl.Series"
 
 # Stands in for an array or object, which is an error only in a column that is read.
 NESTED = object()
-# One call holds the interpreter's lock throughout, and other requests wait for it.
 _CELLS_AT_ONCE = 20_000
 _FLAT = {str, int, float, bool, type(None)}
 
@@ -66,8 +65,12 @@ class Table:
 def listed(cells: Cells) -> list[Any] | tuple[Any, ...]:
     if isinstance(cells, list | tuple):
         return cells
-    starts = range(0, len(cells), _CELLS_AT_ONCE)
-    return [cell for start in starts for cell in cells.slice(start, _CELLS_AT_ONCE).to_list()]
+    return [cell for block in blocks(cells) for cell in block.to_list()]
+
+
+def blocks(cells: Any) -> Iterator[Any]:
+    """For work on a long column that would otherwise be one call, during which other requests wait."""
+    return (cells[start : start + _CELLS_AT_ONCE] for start in range(0, len(cells), _CELLS_AT_ONCE))
 
 
 def distinct(cells: Cells) -> tuple[Sequence[Any], NDArray[np.intp]]:
@@ -75,12 +78,15 @@ def distinct(cells: Cells) -> tuple[Sequence[Any], NDArray[np.intp]]:
     if not isinstance(cells, list | tuple):
         firsts = cells.unique(maintain_order=True)
         return listed(firsts), cells.replace_strict(firsts, np.arange(len(firsts))).to_numpy().astype(np.intp)
-    unique = dict.fromkeys(cells)
-    if (0 in unique or 1 in unique) and bool in set(map(type, cells)):  # To a dict, true is 1.
-        pairs, rows = distinct([(cell, type(cell)) for cell in cells])
-        return [cell for cell, _ in pairs], rows
+    unique: dict[Any, int] = {}
+    for block in blocks(cells):
+        in_block = dict.fromkeys(block, 0)
+        if (0 in in_block or 1 in in_block) and bool in set(map(type, block)):  # To a dict, true is 1.
+            pairs, rows = distinct([(cell, type(cell)) for cell in cells])
+            return [cell for cell, _ in pairs], rows
+        unique |= in_block
     places = {cell: place for place, cell in enumerate(unique)}
-    return list(unique), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    return list(unique), np.fromiter((places[cell] for cell in cells), np.intp, len(cells))
 
 
 def counted(rows: int) -> NDArray[np.int64]:
@@ -112,20 +118,32 @@ def check_names(names: Iterable[str]) -> None:
 
 
 def table_of_rows(rows: list[Any]) -> Table:
-    check_size(len(rows), 0)
-    broken = {}
-    if set(map(type, rows)) - {dict}:
-        why = "expected an object of column names and values"
-        broken = {number: why for number, row in enumerate(rows, 1) if type(row) is not dict}
-        rows = [row if type(row) is dict else {} for row in rows]
-    names = dict.fromkeys(chain.from_iterable(rows))
-    check_size(len(rows), len(names))
-    check_names(names)
-    columns: dict[str, Cells] = {name: _flat([row.get(name) for row in rows]) for name in names}
-    has_key = {}
-    if sum(map(len, rows)) < len(rows) * len(names):
-        has_key = {name: np.array([name in row for row in rows]) for name in names}
-    return Table(columns, counted(len(rows)), has_key, broken)
+    return table_of_pieces(blocks(rows))
+
+
+def table_of_pieces(pieces: Iterable[Sequence[Any]]) -> Table:
+    """From JSON rows, of which only one piece is held at a time."""
+    columns: dict[str, list[Any]] = {}
+    has_key: dict[str, bytearray] = {}
+    broken: dict[int, str] = {}
+    count = 0
+    for rows in pieces:
+        if set(map(type, rows)) - {dict}:
+            why = "expected an object of column names and values"
+            broken |= {number: why for number, row in enumerate(rows, count + 1) if type(row) is not dict}
+            rows = [row if type(row) is dict else {} for row in rows]
+        new = [name for name in dict.fromkeys(chain.from_iterable(rows)) if name not in columns]
+        check_size(count + len(rows), len(columns) + len(new))
+        check_names(new)
+        for name in new:
+            columns[name], has_key[name] = [None] * count, bytearray(count)
+        is_full = sum(map(len, rows)) == len(rows) * len(columns)
+        for name, cells in columns.items():
+            cells += _flat([row.get(name) for row in rows])
+            has_key[name] += b"\1" * len(rows) if is_full else bytes([name in row for row in rows])
+        count += len(rows)
+    sparse = {name: np.frombuffer(has, np.bool_) for name, has in has_key.items() if 0 in has}
+    return Table(dict(columns), counted(count), sparse, broken)
 
 
 def table_of_columns(columns: Mapping[str, NDArray[Any] | list[Any]]) -> Table:

@@ -1,6 +1,7 @@
 """Timestamps as seconds on the local wall clock, so that yesterday's 08:00 is always 24 hours ago."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from service.intake.cells import Missing, Unreadable, number_of, shown, text_of
 from service.intake.dates import at_time_of_day, moment_of, shows_day_first
 from service.intake.faults import Faults
 from service.intake.numerals import written_number
-from service.intake.table import NESTED, Table, listed
+from service.intake.table import NESTED, Table, blocks, listed
 from service.settings import Settings
 
 _EPOCH = datetime(1970, 1, 1)
@@ -28,6 +29,12 @@ _UNIX_SECONDS = 5e8, 4e9  # 1985 to 2096
 _SERIAL_DAYS = 20_000, 70_000  # 1954 to 2091
 _SERIAL_OF_EPOCH = 25_569
 _LARGEST_NUMBER = 2.0**63
+_MANY_STAMPS = 40
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_STRICT_ISO = {
+    "": re.compile(rb"0000-00-00([ T]00:00(:00(\.0{1,6})?)?)?"),
+    "Z": re.compile(rb"0000-00-00[ T]00:00(:00(\.0{1,6})?)?Z"),
+}
 _DECIDING_STAMPS = 9
 _HOUR, _DAY = 3600, 86_400
 _LAST_SECOND = (datetime(9999, 12, 29) - _EPOCH).total_seconds()
@@ -48,17 +55,33 @@ class Clock:
         self._largest = _LARGEST_NUMBER if self._form == "number" else _LAST_SECOND
         self._epoch = _EPOCH.replace(tzinfo=UTC) if self._offset == 0 and not self._zone else _EPOCH
 
-    def plain(self, stamps: Sequence[Any]) -> list[float] | None:
+    def plain(self, stamps: Sequence[Any]) -> list[float] | NDArray[np.float64] | None:
         """The usual cases, quickly: every stamp is ISO 8601 on the model's clock, or a number."""
         seconds, epoch = [], self._epoch
         try:
             if self._form == "date":
+                if len(stamps) >= _MANY_STAMPS and (alike := self._alike(stamps)) is not None:
+                    return alike
                 seconds = [(_from_iso(text) - epoch).total_seconds() for text in stamps if text[4] == "-"]
             elif self._unit and not self._missing.numbers:
                 seconds = [time for stamp in stamps if abs(time := stamp / self._unit) <= self._largest]
-        except (TypeError, ValueError, LookupError, OverflowError):
+        except (TypeError, ValueError, LookupError, OverflowError, AttributeError):
             return None
         return seconds if len(seconds) == len(stamps) else None
+
+    def _alike(self, stamps: Sequence[Any]) -> NDArray[np.float64] | None:
+        """NumPy parses five times as fast, but takes too much: so every stamp must have one strict shape."""
+        suffix = "" if self._epoch is _EPOCH else "Z"
+        shape = stamps[0].encode().translate(_DIGITS_AS_ZERO)
+        if not _STRICT_ISO[suffix].fullmatch(shape):
+            return None
+        parts = []
+        for block in blocks(stamps):
+            if "\n".join(block).encode().translate(_DIGITS_AS_ZERO) != b"\n".join([shape] * len(block)):
+                return None
+            parts.append(np.array([text[:-1] for text in block] if suffix else block, "datetime64[us]"))
+        seconds = np.concatenate(parts).astype(np.int64) / 1e6
+        return seconds if seconds.min() >= _FIRST_SECOND else None
 
     def seconds(self, stamp: Any) -> float:
         try:

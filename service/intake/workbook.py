@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import io
+import logging
 import re
 import zipfile
 import zlib
@@ -19,6 +20,9 @@ _LETTERS = re.compile(rb"""r\s*=\s*["']([A-Za-z]++)\d(?![^<>]{0,200}/>)""")
 _DIGITS = re.compile(rb"""r\s*=\s*["'][A-Za-z]*+(\d{1,12}+)(?![^<>]{0,200}/>)""")
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
 _SHARED_USE = re.compile(rb"""\st\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,9})""")
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def read_workbook(data: bytes) -> Table:

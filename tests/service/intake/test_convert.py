@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 
 from service.errors import Refused
 from service.intake.batch import Batch, Schema
-from service.intake.convert import convert, convert_columns, convert_json
+from service.intake.bulk import Bulk
+from service.intake.convert import convert, convert_body, convert_columns, convert_json
 from service.intake.familiar import Familiar
 from service.intake.table import table_of_rows
 from service.settings import Settings
@@ -145,6 +148,22 @@ def test_the_quick_way_equals_the_whole_way(content, model, label, stamp, change
     rows = [{key: usual[key] for key in usual if key not in dropped} | new for new, dropped in changes]
     quick = outcome(lambda: convert_json(rows, model, schema, purpose, skip=skip), content)
     assert quick == outcome(lambda: convert(table_of_rows(rows), model, schema, purpose, skip=skip), content)
+    bulk = Bulk(model, schema).convert(json.dumps({"rows": rows}).encode())
+    if bulk is not None and rows and purpose != "learn":
+        assert content(bulk) == quick
+
+
+@pytest.mark.parametrize("name", ["x", "temp (°C)", 'say "hi"'])
+@pytest.mark.parametrize("count", [1, 300, 12_000])
+@pytest.mark.parametrize("purpose", ["learn", "predict"])
+def test_a_body_of_any_size_gives_the_batch_of_its_rows(take, content, name, count, purpose):
+    rows = [{"t": "2024-01-01", "s": n % 3, name: n, "c": "ab"[n % 2], "y": 2} for n in range(count)]
+    model = Settings(target="y", time="t", stream="s", missing=[5])
+    schema = convert(table_of_rows(rows), model, Schema(), "learn").schema
+    body = json.dumps({"rows": rows}).encode()
+    expected = convert(table_of_rows(rows), model, schema, purpose)
+    assert content(convert_body(body, model, schema, purpose)) == content(expected)
+    assert (Bulk(model, schema).convert(body) is None) == ('"' in name)
 
 
 @pytest.mark.parametrize("change", [{}, {"x": None}, {"_id": 7}, {"c": "RED"}, {"y": None}, {"empty": None}])

@@ -141,7 +141,7 @@ def test_json_may_hold_nan_and_infinity(take):
 
 @pytest.mark.parametrize("body", ["[" * 100_000, '[{"y": "\\ud800"}]', "3", '{"y": 1}', ""])
 def test_json_that_is_not_rows_is_refused(take, body):
-    with pytest.raises(Refused, match=r"not valid JSON|expected an array"):
+    with pytest.raises(Refused, match=r"not valid JSON|expected .*rows"):
         take(body, form="json")
 
 
@@ -200,6 +200,8 @@ def zipped(size):
         ("csv", lambda: b"a," * 5000),
         ("csv", lambda: b"a," * 4000 + b"\n1" * 20_000),
         ("json", lambda: b"[" + b"{}," * 5_000_010 + b"{}]"),
+        ("json", lambda: b'[{"y": [' + b"1," * 3_000_000 + b"1]}]"),
+        ("jsonl", lambda: b'{"y": [' + b"1," * 3_000_000 + b"1]}"),
         ("json", lambda: json.dumps([{f"c{n % 4000}": 1} for n in range(20_000)]).encode()),
         ("parquet", lambda: parquet(pl.select(y=pl.repeat(None, 6_000_000, dtype=pl.Boolean)))),
         ("parquet", lambda: parquet(pl.DataFrame({"y": ["a" * 2_000_000]}))),

@@ -126,3 +126,16 @@ def test_times_come_back_as_they_were_sent(take, stamp, zone):
         stamp,
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%dT%H:%M:%SZ"]
+)
+def test_many_stamps_are_read_as_each_is_alone(take, spelling):
+    rows = stamped(f"{datetime(1969, 1, 1) + timedelta(n * 37.123):{spelling}}" for n in range(60))
+    batch = take(rows, time="t")
+    assert batch.times.tolist() == [take([row], time="t").times[0] for row in rows]
+    assert take(rows, batch.schema, time="t").times.tolist() == batch.times.tolist()
+    for start in ("0000-01-01", "2023-02-29"):
+        with pytest.raises(Refused, match="row 61"):
+            take([*rows, *stamped([start + rows[0]["t"][10:]])], batch.schema, time="t")
