@@ -97,6 +97,8 @@ def _feed(model: Model, seconds: float) -> None:
         stamp = f"{now - started:3.0f} s  row {sent:>6,}  "
         for event in model.past_events(after=last_event):
             last_event = event["id"]
+            if event.get("cause") == "rescaled":
+                continue
             first, *details = plain_words.event(event)
             say_all([stamp + first, *(" " * len(stamp) + line.lstrip() for line in details)])
         if sent % _REPORT_EVERY_ROWS == 0:

@@ -47,10 +47,10 @@ def status(model: Json) -> Iterator[str]:
     yield from quality(model["metrics"] or {}, "Recent")
 
 
-def backtest(summary: Json) -> Iterator[str]:
+def backtest(summary: Json, is_test: bool) -> Iterator[str]:
     swaps = count(summary["swaps"], "swap")
-    yield f"Predicted {count(summary['rows'], 'row')} without seeing their labels."
-    yield from quality(summary, "Overall")
+    yield f"Predicted {count(summary['rows'], 'test row' if is_test else 'row')} without seeing their labels."
+    yield from quality(summary, f"After the first tenth of the {'training ' if is_test else ''}rows:")
     if forecast := summary.get("forecast"):
         error = against(forecast["mae"], forecast["baseline_mae"])
         yield f"Forecasts up to {count(len(forecast['by_horizon']), 'step')}: mean absolute error {error}."
@@ -81,7 +81,8 @@ def subnets(network: Sequence[Json]) -> Iterator[str]:
     if network:
         yield f"{count(len(network), 'subnet')}, by share of the gain:"
     for subnet in sorted(network, key=lambda each: -each["share"]):
-        sources = [*(f"subnet {id_}" for id_ in subnet["built_from"]), *subnet["reads"]]
+        older = [f"subnet {id_}" for id_ in subnet["built_from"]]
+        sources = [*(older if len(older) < 3 else [count(len(older), "other subnet")]), *subnet["reads"]]
         facts = [_ORIGINS[subnet["origin"]].format(subnet["since"])]
         facts.append(f"supported by {count(subnet['support'], 'row')}")
         if sources:

@@ -64,7 +64,7 @@ def backtest(
 
         print(msgspec.json.encode({**result.summary, "inferred": inferred}).decode())
     else:
-        say_all(plain_words.backtest(result.summary))
+        say_all(plain_words.backtest(result.summary, is_test=test is not None))
 
 
 def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch", "Batch | None", list[str]]:
