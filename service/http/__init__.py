@@ -1,1 +1,1 @@
-"""The HTTP interface. Every request enters at `gateway`; `app` lists the routes."""
+"""The HTTP interface. A request takes the `fast_path`, or goes through the `gateway` to the `app`."""

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from service.errors import Refused
 from service.http import openapi
 from service.http.metrics import Traffic
-from service.http.replies import JsonReply, error_reply, failure_reply
+from service.http.replies import JsonReply, error_reply, reply_to_error
 from service.http.routes import dashboard, events, inference, models, networks, operations, rows
 from service.http.validation import invalid
 
@@ -28,7 +28,7 @@ def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(
-            (Refused, RequestValidationError, HTTPException, Exception), _reply_to_error
+            (Refused, RequestValidationError, HTTPException, Exception), _handle
         ),
     )
     app.state.traffic, app.state.started = traffic, started
@@ -39,13 +39,11 @@ def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:
     return app
 
 
-async def _reply_to_error(request: Request, error: Exception) -> JsonReply:
+async def _handle(request: Request, error: Exception) -> JsonReply:
     if isinstance(error, RequestValidationError):
         error = invalid(error.errors())
-    if isinstance(error, Refused):
-        return error_reply(error.status, str(error))
     if isinstance(error, HTTPException):
         route = f"{request.method} {request.scope['path'][:200]!r}"
         message = f"there is no route {route}; see /docs" if error.status_code in (404, 405) else error.detail
         return error_reply(error.status_code, message, error.headers)
-    return failure_reply()
+    return reply_to_error(error)

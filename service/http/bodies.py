@@ -1,20 +1,15 @@
-"""Takes in request bodies, within bounds on their size, their total size and their pauses."""
+"""Takes in request bodies, within bounds on the size of each and of all."""
 
-import asyncio
 from io import BytesIO
 
 from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive
+from starlette.types import Receive
 
 from service.errors import Busy, Refused, TooLarge
-from service.limits import MAX_BODY_PAUSE_SECONDS, MAX_BUFFERED_BYTES
+from service.limits import MAX_BUFFERED_BYTES
 
-# Shorter bodies are always let in, so that uploads cannot crowd out predictions.
-_UNCOUNTED_BYTES = 64 << 10
-
-
-class Stalled(Refused):
-    status = 408
+# A body up to this size is always let in, so that uploads cannot crowd out predictions.
+SHORT_BYTES = 512 << 10
 
 
 class Bodies:
@@ -26,52 +21,29 @@ class Bodies:
     async def read(self, headers: dict[bytes, bytes], receive: Receive, limit: int) -> bytes:
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise Refused("compressed bodies are not accepted: leave out Content-Encoding, or send Parquet")
-        length = headers.get(b"content-length")
-        if length is None or int(length) > _UNCOUNTED_BYTES:
-            _check_size(int(length or 0), limit)
-            return await self._read_in_pieces(receive, limit)
-        # The usual request has arrived whole, and needs no timer.
-        first = await receive()
-        if first.get("more_body", True):
-            return await self._read_in_pieces(receive, limit, first)
-        body: bytes = first["body"]
-        return body
-
-    def release(self, body: bytes) -> None:
-        if len(body) > _UNCOUNTED_BYTES:
-            self._held -= len(body)
-
-    async def _read_in_pieces(self, receive: Receive, limit: int, first: Message | None = None) -> bytes:
+        _check_size(int(headers.get(b"content-length", 0)), limit)
         # It hands over its buffer without a copy, which would stall the event loop.
-        body = BytesIO()
-        counted = 0
+        body, counted = BytesIO(), 0
         try:
-            while True:
-                message, first = first or await _next_piece(receive), None
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
+            while (message := await receive())["type"] != "http.disconnect":
                 body.write(message["body"])
-                size = body.tell()
-                _check_size(size, limit)
-                if size > _UNCOUNTED_BYTES:
+                _check_size(size := body.tell(), limit)
+                if size > SHORT_BYTES:
                     if self._held - counted > MAX_BUFFERED_BYTES:
                         raise Busy("too many large bodies are under way: try again shortly")
                     self._held, counted = self._held + size - counted, size
                 if not message["more_body"]:
                     return body.getvalue()
+            raise ClientDisconnect
         except BaseException:
             self._held -= counted
             raise
+
+    def release(self, body: bytes) -> None:
+        if len(body) > SHORT_BYTES:
+            self._held -= len(body)
 
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise TooLarge(f"the body of this request may take {limit >> 20:,} MiB")
-
-
-async def _next_piece(receive: Receive) -> Message:
-    try:
-        async with asyncio.timeout(MAX_BODY_PAUSE_SECONDS):
-            return await receive()
-    except TimeoutError:
-        raise Stalled(f"nothing of the body came for {MAX_BODY_PAUSE_SECONDS} seconds") from None

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from service.errors import Busy, Unauthorized, Unavailable
+from service.errors import Busy, Refused, Unauthorized, Unavailable
 
 _JSON = (b"content-type", b"application/json")
 _ERROR_HEADERS: dict[int, dict[str, str]] = {
@@ -38,5 +38,7 @@ def error_reply(status: int, message: str, headers: Mapping[str, str] | None = N
     return reply
 
 
-def failure_reply() -> JsonReply:
+def reply_to_error(error: Exception) -> JsonReply:
+    if isinstance(error, Refused):
+        return error_reply(error.status, str(error))
     return error_reply(500, "the server failed to answer; its log says why")

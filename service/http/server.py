@@ -12,9 +12,10 @@ import uvloop
 
 from service.host.host import Host
 from service.http.access import Access
+from service.http.connection import SHUTDOWN_GRACE_SECONDS
+from service.http.fast_path import FastConnection
 from service.http.gateway import Gateway
-from service.http.protocol import SHUTDOWN_GRACE_SECONDS, BoundedProtocol
-from service.limits import MAX_IDLE_SECONDS
+from service.limits import MAX_SILENCE_SECONDS
 from service.serve import ServeOptions
 
 logger = logging.getLogger(__name__)
@@ -65,7 +66,7 @@ class _Server(uvicorn.Server):
     def __init__(self, gateway: Gateway, host: Host) -> None:
         config = uvicorn.Config(
             gateway,
-            http=BoundedProtocol,
+            http=FastConnection,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -75,7 +76,7 @@ class _Server(uvicorn.Server):
             # Its warnings are about what clients sent, so anyone could fill the log with them.
             log_level=logging.ERROR,
             access_log=False,
-            timeout_keep_alive=MAX_IDLE_SECONDS,
+            timeout_keep_alive=MAX_SILENCE_SECONDS,
             timeout_graceful_shutdown=SHUTDOWN_GRACE_SECONDS + 1,
         )
         super().__init__(config)

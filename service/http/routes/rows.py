@@ -1,15 +1,11 @@
-"""Learn, predict and forecast. The gateway calls the first two directly, which saves most of their time."""
+"""Learn, predict and forecast. The fast path calls the first two as plain functions."""
 
 import asyncio
-import re
 import zlib
-from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel
 
 from service.errors import Refused
 from service.host.hosted import Rows
@@ -92,25 +88,6 @@ async def forecast(
         return predictions
 
     return await _long_reply(version, len(found.answers.table), steps)
-
-
-Answer = Callable[[Call, str, Any], Awaitable[JsonReply]]
-_FAST_PATH = re.compile(r"/v1/models/([^/]+)/(predict|learn)")
-_FAST: dict[str, tuple[Answer, type[BaseModel]]] = {
-    "predict": (predict, requests.PredictQuery),
-    "learn": (learn, requests.LearnQuery),
-}
-
-
-@lru_cache(maxsize=256)
-def fast_route(path: str, query: bytes) -> tuple[str, Answer, str, BaseModel] | None:
-    """The route's name and function, with the model's name and the checked query to call it with."""
-    match = _FAST_PATH.fullmatch(path)
-    if match is None:
-        return None
-    answer, shape = _FAST[match[2]]
-    options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    return match[2], answer, match[1], checked(shape, options)
 
 
 async def _idempotency_key(call: Call) -> str:

@@ -19,7 +19,8 @@ def routes(server):
 
 
 def status_of(server, method, path, headers):
-    request = server.http.build_request(method, path.format(name="m"))
+    """The body is of no use to any route, but lets a request take the fast path."""
+    request = server.http.build_request(method, path.format(name="m"), content=b"?")
     request.headers.pop("authorization", None)
     request.headers.update(headers)
     response = server.http.send(request, stream=True)

@@ -4,6 +4,7 @@ import http.client
 import json
 import resource
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -11,9 +12,7 @@ import pytest
 from service import limits
 
 LOW = {
-    "MAX_BODY_PAUSE_SECONDS": 0.5,
-    "MAX_READER_PAUSE_SECONDS": 0.3,
-    "MAX_IDLE_SECONDS": 1,
+    "MAX_SILENCE_SECONDS": 0.5,
     "MAX_BUFFERED_BYTES": 100_000,
     "MAX_MODELS": 2,
     "MAX_WATCHERS": 2,
@@ -82,22 +81,44 @@ def test_a_compressed_body_is_refused(model):
     assert "compressed" in model.learn([], headers={"Content-Encoding": "gzip"}, status=400)
 
 
-def test_large_bodies_share_a_bound_that_small_ones_pass(tight, model, connect):
-    large = [{"x": 0.5}] * 7000
-    connect(tight, head("/v1/models/m/predict", 1 << 20) + b" " * 200_000)
-    eventually(lambda: tight.http.post(f"{model.path}/predict", content=b" " * 70_000).status_code == 429)
+def test_large_bodies_share_a_bound_that_short_ones_pass(tight, model, connect):
+    def status_of_a_large_one():
+        return tight.http.post(f"{model.path}/predict", content=b"[]".ljust(600_000)).status_code
+
+    unfinished = connect(tight, head("/v1/models/m/predict", 1 << 20) + b" " * 600_000)
+    eventually(lambda: unfinished.send(b" ") and status_of_a_large_one() == 429)
     assert model.predict({})
-    eventually(lambda: tight.http.post(f"{model.path}/predict", json={"rows": large}).status_code == 200)
+    unfinished.close()
+    eventually(lambda: status_of_a_large_one() == 200)
 
 
-@pytest.mark.parametrize("sent", [b"", b"{"])
-def test_a_body_that_stalls_is_given_up(tight, connect, sent):
-    assert reply_on(connect(tight, head("/v1/models/m/learn", 100) + sent))[0] == 408
-
-
-def test_a_connection_without_a_whole_request_is_closed(tight, connect):
-    for connection in [connect(tight), connect(tight, b"GET /healthz HTTP/1.1\r\nHost: loc")]:
+def test_a_client_that_leaves_a_request_unfinished_is_dropped(tight, connect):
+    starts = [
+        b"",
+        b"GET /healthz HTTP/1.1\r\nHost: loc",
+        head("/v1/models/m/swap", 9),
+        head("/v1/models/m/learn", 9),
+    ]
+    for connection in [connect(tight, start) for start in starts]:
         assert connection.recv(1) == b""
+
+
+def test_a_slow_client_and_a_quiet_feed_are_kept(tight, connect):
+    feed = connect(tight, b"GET /v1/events?model=late HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    slow = connect(tight, head("/v1/models/m/predict", 8))
+    for byte in b"[      ]":
+        time.sleep(0.2)
+        slow.send(bytes([byte]))
+    assert slow.recv(4096).startswith(b"HTTP/1.1 200") and feed.recv(4096).startswith(b"HTTP/1.1 200")
+    feed.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        feed.recv(1)
+
+
+def test_a_client_that_runs_far_ahead_of_its_replies_is_dropped(server, connect):
+    eager = connect(server, b"GET /healthz HTTP/1.1\r\n\r\n" * 2 * limits.MAX_PIPELINED_REQUESTS)
+    with suppress(ConnectionError):
+        assert eager.makefile("rb").read().count(b"200 OK") < limits.MAX_PIPELINED_REQUESTS
 
 
 def test_a_client_that_stops_reading_is_dropped(tight, connect):

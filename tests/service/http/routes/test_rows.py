@@ -49,7 +49,7 @@ def test_coverage_sets_the_width_of_intervals(trained):
 
 
 @pytest.mark.parametrize("query", [{"coverage": "90"}, {"coverage": "nan"}, {"coverage": ""}, {"covrage": 1}])
-def test_the_fast_path_refuses_a_query_as_fastapi_does(trained, query):
+def test_a_bad_query_is_refused_by_name(trained, query):
     error = trained.predict({}, status=400, **query)
     assert f"'{next(iter(query))}'" in error
     assert trained.post("/forecast", {"steps": 1}, status=400, **query) == error
