@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ _URL = "http://127.0.0.1:8000"
 # A person at a terminal should hear of a wrong address within two seconds.
 _RETRIES = 4
 _SHOWN_REJECTIONS = 10
+_POLL_SECONDS = 0.25
 
 Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 AnyName = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="All models by default.")]
@@ -51,7 +53,8 @@ def learn(
         progress(f"Learning {file.name}"),
     ):
         reply = model.learn(table, on_error=on_error)
-    say_all(reply.get("inferred", ()))
+    if given:
+        say_all(reply.get("inferred", ()))
     for rejected in reply["rejected"][:_SHOWN_REJECTIONS]:
         note(f"skipped {rejected['error']}")
     say(plain_words.learned(name, reply))
@@ -115,9 +118,17 @@ def watch(
                 )
 
 
-def status(name: AnyName = None, as_json: AsJson = False, url: Url = _URL, token: Token = None) -> None:
+def status(
+    name: AnyName = None,
+    wait: Annotated[bool, typer.Option("--wait", help="First let the evolver finish its search.")] = False,
+    as_json: AsJson = False,
+    url: Url = _URL,
+    token: Token = None,
+) -> None:
     """Say how well a model does and what each of its subnets asks."""
     with _connected(url, token) as client:
+        if wait:
+            _await_search(client, name)
         if name is None:
             models = client.models()
             found: dict[str, Any] = {"models": models}
@@ -196,6 +207,15 @@ def _made_if_new(client: "Client", name: str, settings: dict[str, Any]) -> Itera
         if is_new and not any(model.status()[count] for count in ("rows_learned", "streams")):
             model.delete()
         raise
+
+
+def _await_search(client: "Client", name: str | None) -> None:
+    with progress("Searching"):
+        while any(
+            model["evolver"]["state"] == "searching"
+            for model in (client.models() if name is None else [client.model(name).status()])
+        ):
+            time.sleep(_POLL_SECONDS)
 
 
 def _read(path: Path) -> "File":
