@@ -12,7 +12,7 @@ from service.errors import NotFound
 from service.host.host import Host
 from service.host.hosted import INLINE_BYTES, HostedModel
 from service.http.validation import Shape, checked
-from service.intake.files import decode_json
+from service.intake.json_rows import decode_json
 
 T = TypeVar("T")
 

@@ -1,16 +1,12 @@
 """The rows in a request's body, whatever its form."""
 
 from functools import lru_cache
-from typing import Any
 
-from service.errors import Refused
 from service.host.hosted import INLINE_BYTES
 from service.http.call import Call
-from service.http.shapes import requests
-from service.http.validation import checked
 from service.intake.batch import Batch, Schema
-from service.intake.convert import Purpose, convert, convert_json
-from service.intake.files import Form, decode_json, form_of_content_type, read_table
+from service.intake.convert import Purpose, convert, convert_body
+from service.intake.files import Form, form_of_content_type, read_table
 from service.intake.summary import summarise
 from service.settings import Settings
 
@@ -33,8 +29,7 @@ class Upload:
 
     def convert(self, settings: Settings, schema: Schema) -> Batch:
         if self.form == "json":
-            rows = _rows_of(decode_json(self._body))
-            return convert_json(rows, settings, schema, self._purpose, skip=self._skip)
+            return convert_body(self._body, settings, schema, self._purpose, skip=self._skip)
         table = read_table(self._body, self.form)
         batch = convert(table, settings, schema, self._purpose, skip=self._skip)
         if self._purpose == "learn":
@@ -47,12 +42,3 @@ def _form(content_type: bytes) -> Form:
     if content_type.partition(b";")[0] in _UNSTATED:
         return "json"
     return form_of_content_type(content_type.decode("latin-1"))
-
-
-def _rows_of(body: Any) -> list[Any]:
-    rows = body.get("rows") if type(body) is dict and len(body) == 1 else body
-    if type(rows) is list:
-        return rows
-    if type(body) is dict and "rows" in body:
-        return checked(requests.Rows, body).rows
-    raise Refused('expected {"rows": [...]}, with an object for each row')

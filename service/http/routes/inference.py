@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 
-from service.errors import Refused
+from service.errors import Refused, TooLarge
 from service.host.hosted import INLINE_BYTES
 from service.http import tensors
 from service.http.call import Called, Hosted
@@ -17,7 +17,8 @@ from service.http.validation import checked
 from service.intake.batch import Batch, Schema
 from service.intake.cells import shown
 from service.intake.convert import convert_columns
-from service.intake.files import decode_json
+from service.intake.json_rows import decode_json
+from service.limits import MAX_COMMAND_BYTES
 from service.settings import Settings
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -90,6 +91,8 @@ def _read(body: bytes, json_length: bytes | None) -> tuple[requests.Inference, d
         if not (json_length.isdigit() and len(json_length) < 16 and int(json_length) <= end):
             raise Refused("Inference-Header-Content-Length does not fit the body")
         end = int(json_length)
+    if end > MAX_COMMAND_BYTES:
+        raise TooLarge(f"the JSON may take {MAX_COMMAND_BYTES >> 20} MiB; send the tensors in binary")
     request = checked(requests.Inference, decode_json(body[:end]))
     return request, tensors.read_columns(request.inputs, memoryview(body)[end:])
 

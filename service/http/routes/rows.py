@@ -17,8 +17,8 @@ from service.http.uploads import Upload
 from service.http.validation import checked
 from service.intake.cells import text_of
 from service.intake.convert import convert_json, format_times
-from service.intake.files import decode_json
-from service.limits import MAX_KEY_LENGTH
+from service.intake.json_rows import decode_json
+from service.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
 from service.model.answers import Answers, as_json
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Rows"])
@@ -73,7 +73,8 @@ async def forecast(
     upload = Upload(call, "forecast")
     rows: Rows | None = upload.convert
     wanted = requests.Forecast()
-    if upload.form == "json":
+    # A larger body can only be rows, which are read a piece at a time.
+    if upload.form == "json" and upload.size <= MAX_COMMAND_BYTES:
         wanted, rows = await call.read(_forecast_request)
     streams = None if wanted.streams is None else [text_of(stream) for stream in wanted.streams]
     fill = "last" in (wanted.fill, query.fill)

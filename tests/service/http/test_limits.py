@@ -172,6 +172,7 @@ FLOODS = {
     "spec length": lambda: ("/swap", {"add": ["y[1] " + "y[1] add " * 800_000]}),
     "spec size": lambda: ("/swap", {"add": ["y[2000000000]"]}),
     "specs": lambda: ("/swap", {"add": [f"y[1] ema[0.{i + 1}1]" for i in range(5000)]}),
+    "forecast values": lambda: ("/forecast", b'{"streams":[%b1]}' % (b'"ab",' * 20_000_000)),
     "keys": lambda: ("/swap", {f"k{i}": 1 for i in range(500_000)}),
 }
 
@@ -187,3 +188,5 @@ def test_a_flood_is_refused_under_a_cap_on_memory(tight, model, flood):
 def test_a_tensor_is_refused_by_its_shape_alone(tight):
     inputs = [{"name": "x", "shape": [10**12], "datatype": "FP64", "data": []}]
     assert tight.http.post("/v2/models/m/infer", json={"inputs": inputs}).status_code == 413
+    padded = b'{"inputs": []}'.ljust(limits.MAX_COMMAND_BYTES + 1)
+    assert "binary" in tight.http.post("/v2/models/m/infer", content=padded).json()["error"]

@@ -1,17 +1,14 @@
 """The OpenAPI document is complete, and the server keeps to it whatever schemathesis sends."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jsonschema_rs
 import pytest
-import schemathesis
-from hypothesis import HealthCheck, settings
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi.checks import (
-    content_type_conformance,
-    response_schema_conformance,
-    status_code_conformance,
-)
 
-CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +30,7 @@ def test_every_route_has_a_description_schemas_and_examples_that_fit_them(docume
         assert operation["description"], path
         assert ("requestBody" in operation) == (method in ("post", "put", "patch")), path
         bodies = [reply for status, reply in operation["responses"].items() if status != "204"]
-        for body in bodies + [operation["requestBody"]] * ("requestBody" in operation):
+        for body in filter(None, [*bodies, operation.get("requestBody")]):
             content = next(iter(body["content"].values()))
             if content["schema"].get("format") != "binary":
                 jsonschema_rs.validate(
@@ -73,23 +70,13 @@ def test_the_example_requests_work(document, bike):
                 assert response.is_success, (path, response.text)
 
 
-@pytest.fixture
-def api(fuzzed, bike):
-    schema = schemathesis.openapi.from_url(f"{fuzzed.url}/openapi.json")
-
-    @schema.hook
-    def map_path_parameters(context, parameters):
-        # Nearly every name would otherwise be a 404.
-        is_named = isinstance(parameters, dict) and len(str(parameters.get("name", ""))) % 4
-        return {"name": "bike"} if is_named else parameters
-
-    return schema
-
-
-# The feed has no end, so a request for it would never return.
-@schemathesis.pytest.from_fixture("api").exclude(path="/v1/events").exclude(method="DELETE").parametrize()
-@settings(
-    max_examples=15, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-def test_no_request_gets_a_failure_or_an_undocumented_reply(case):
-    case.call_and_validate(checks=CHECKS, timeout=30)
+def test_no_request_gets_a_failure_or_an_undocumented_reply(fuzzed, bike, tmp_path):
+    # Nearly every name would otherwise be a 404.
+    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.name" = "bike"\n')
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{fuzzed.url}/openapi.json"]
+    command += ["--checks", CHECKS, "--phases", "fuzzing", "--generation-deterministic", "--no-shrink"]
+    command += ["--max-examples", os.environ.get("FUZZ_EXAMPLES", "15"), "--request-timeout", "30"]
+    # The feed has no end, and the other routes need the model.
+    command += ["--exclude-path", "/v1/events", "--exclude-method", "DELETE"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
