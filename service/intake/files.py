@@ -5,7 +5,6 @@ from typing import Literal
 
 from service.errors import Refused
 from service.intake.cells import shown
-from service.intake.json_rows import decode_json as decode_json
 from service.intake.json_rows import pieces_of_json, pieces_of_json_lines
 from service.intake.table import Table, table_of_pieces
 

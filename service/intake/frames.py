@@ -50,6 +50,7 @@ def table_of_frame(frame: pl.DataFrame, header: Sequence[str], notes: Sequence[s
 
 def _plain(series: pl.Series) -> pl.Series:
     """With only the types that JSON has."""
+    series = series.alias("cells")  # Polars takes a name such as ^a$ for a pattern.
     dtype = series.dtype
     if dtype == pl.Duration:
         return series.dt.total_microseconds() / 1e6

@@ -24,6 +24,8 @@ _BETWEEN_ROWS = re.compile(rb"\}\s*+,\s*+(?=\{)")
 
 def decode_json(data: bytes) -> Any:
     """Takes the NaN, Infinity and 1e999 that Python writes."""
+    if len(data) > MAX_ROWS and data.count(b"{") + data.count(b"[") > MAX_ROWS:
+        raise TooLarge(f"more than {MAX_ROWS:,} rows or nested values; send them in parts")
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, RecursionError, UnicodeError):

@@ -25,7 +25,8 @@ _WRITTEN = {
     )
     for mark, grouping in _GROUPING.items()
 }
-_WITNESSES = 200
+# So many cells show a column's decimal mark, and so many different ones its kind.
+_WITNESSES, _VOTERS = 200, 10_000
 
 
 def written_number(text: str, mark: str) -> float | None:
@@ -78,8 +79,8 @@ class NumberReader:
 
     def is_mostly_numbers(self, name: str) -> bool:
         unique, places = distinct(self._table.columns[name])
-        votes = np.array([0 if self.is_blank(cell) else 1 if looks_numeric(cell) else -1 for cell in unique])
-        return bool(votes[places].sum() > 0)
+        voters = zip(unique[:_VOTERS], np.bincount(places).tolist(), strict=False)
+        return sum(n if looks_numeric(cell) else -n for cell, n in voters if not self.is_blank(cell)) > 0
 
     def is_blank(self, cell: Any) -> bool:
         """Whether it would be missing in a column of numbers."""

@@ -18,6 +18,7 @@ from service.intake.table import Table, check_size, check_unpacked
 # The address of a cell that has content. Empty ones, which formatting leaves behind, cost nothing.
 _LETTERS = re.compile(rb"""r\s*=\s*["']([A-Za-z]++)\d(?![^<>]{0,200}/>)""")
 _DIGITS = re.compile(rb"""r\s*=\s*["'][A-Za-z]*+(\d{1,12}+)(?![^<>]{0,200}/>)""")
+_SHEETS = 10
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[\s>/]")
 _SHARED_USE = re.compile(rb"""\st\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,9})""")
 
@@ -26,24 +27,34 @@ logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def read_workbook(data: bytes) -> Table:
-    """The first visible sheet that holds anything."""
     try:
         _check_unpacked_size(data)
         workbook = fastexcel.read_excel(data)
-        for index, name in enumerate(workbook.sheet_names):
-            sheet = workbook.load_sheet(index, header_row=None, skip_rows=0, n_rows=TOP_ROWS, dtypes="string")
-            if sheet.visible == "visible" and sheet.width and sheet.height:
-                top = [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
-                above = find_header(top)
-                body = workbook.load_sheet(index, header_row=above, schema_sample_rows=None).to_polars()
-                notes = [f"sheet {shown(name)}", *[f"header on row {above + 1}"] * (above > 0)]
-                return table_of_frame(body, top[above], notes)
+        sheet = _sheet_with_table(workbook)
+        top = [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
+        above = find_header(top)
+        body = workbook.load_sheet(sheet.name, header_row=above, schema_sample_rows=None).to_polars()
+        notes = [f"sheet {shown(sheet.name)}", *[f"header on row {above + 1}"] * (above > 0)]
+        return table_of_frame(body, top[above], notes)
     except (
         *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError),
         *(fastexcel.FastExcelError, pl.exceptions.PolarsError),
     ) as error:
         raise Refused(f"not a readable xlsx file: {str(error).partition(chr(10))[0][:200]}") from None
-    raise Refused("the file is empty")
+
+
+def _sheet_with_table(workbook: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
+    """Its top rows, as text. A cover sheet has one column or one row."""
+    narrow = []
+    for name in workbook.sheet_names[:_SHEETS]:
+        sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, n_rows=TOP_ROWS, dtypes="string")
+        if sheet.visible == "visible" and sheet.width:
+            if min(sheet.width, sheet.height) > 1:
+                return sheet
+            narrow.append(sheet)
+    if not narrow:
+        raise Refused("the file is empty")
+    return max(narrow, key=lambda sheet: sheet.height)
 
 
 def _check_unpacked_size(data: bytes) -> None:

@@ -63,6 +63,7 @@ def xlsx(cells):
     out = io.BytesIO()
     with xlsxwriter.Workbook(out, {"default_date_format": "yyyy-mm-dd hh:mm"}) as workbook:
         workbook.add_worksheet("Blank")
+        workbook.add_worksheet("Cover").write("A1", "Exported on Monday")
         sheet = workbook.add_worksheet("Data")
         for place, row in cells.items():
             sheet.write_row(place, row)
@@ -172,6 +173,16 @@ def test_the_types_of_parquet(take):
         (True, False),
         ("a",),
     )
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$", "<script>", 'say "hi"'])
+def test_a_column_name_is_only_text(take, name):
+    frame = pl.DataFrame({name: ["red"], "y": [2]})
+    files = {"parquet": parquet(frame), "xlsx": xlsx({"A1": frame.columns, "A2": frame.row(0)})}
+    for form, data in files.items():
+        assert [(each.name, each.values) for each in take(data, form=form).schema.columns] == [
+            (name, ("red",))
+        ]
 
 
 def test_date_and_time_cells_of_a_spreadsheet(take):
