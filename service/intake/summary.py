@@ -27,7 +27,7 @@ def summarise(table: Table, batch: Batch, settings: Settings) -> list[str]:
     lines = ["; ".join([_count(len(batch), "row"), *notes]), _target(batch, settings)]
     if not np.isnan(batch.times).all():
         lines.append(_time(batch, settings))
-    if batch.streams is not None:
+    if batch.streams is not None and settings.stream in table.columns:
         lines.append(f"Stream {shown(settings.stream)}: {_count(len(set(batch.streams)), 'stream')}")
     return lines + _inputs(table, batch, settings)
 
@@ -64,9 +64,10 @@ def _time(batch: Batch, settings: Settings) -> str:
 
 
 def _inputs(table: Table, batch: Batch, settings: Settings) -> list[str]:
-    columns = batch.schema.columns
+    places = [place for place, column in enumerate(batch.schema.columns) if column.name in table.columns]
+    columns = [batch.schema.columns[place] for place in places]
     names = {column.name for column in columns}
-    has_gaps = np.isnan(batch.values).sum(axis=0)
+    has_gaps = np.isnan(batch.values).sum(axis=0)[places]
     groups = {
         "Numbers": [column.name for column in columns if not column.is_category],
         "Categories": [column.name for column in columns if column.is_category],

@@ -30,3 +30,9 @@ def test_it_points_out_dates_that_are_not_used_as_the_time():
 
 def test_a_file_without_rows():
     assert summary("x,y\n")[:2] == ["0 rows; separated by commas", "Target 'y': no labels"]
+
+
+def test_late_labels_are_not_said_to_have_inputs(take):
+    settings, table = Settings(target="y", stream="s"), read_table(b"_id,y\n1,2\n", "csv")
+    batch = convert(table, settings, take("s,x,y\na,1,2\n", stream="s").schema, "learn")
+    assert summarise(table, batch, settings)[1:] == ["Target 'y': regression, from 2 to 2"]
