@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from service.backtest import Backtest
 
 _FOLDER = Path(__file__).parent
-_RECENT_ROWS = 200
+_RECENT_ROWS = 500
 _STREAMS = 20
 
 

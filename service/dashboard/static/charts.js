@@ -3,8 +3,12 @@
 import { $, offer } from "./dom.js";
 import { METRICS, short } from "./words.js";
 
-export const SHOWN_ROWS = 120;
+const SHOWN_ROWS = 96;
+// For classes, enough rows that a rare one appears.
+export const RECENT_ROWS = 500;
+const LOSS_POINTS = 100;
 const MARKED_EVENTS = 200;
+const ROW_AXIS = { type: "linear", tickformat: ",~f", tickprefix: "row ", showtickprefix: "first" };
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const column = (rows, key) => rows.map((row) => row[key]);
@@ -12,18 +16,25 @@ const column = (rows, key) => rows.map((row) => row[key]);
 const plain = (text) => short(String(text), 70).replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
 function plot(id, subject, traces, { xaxis, yaxis, ...layout }) {
-  const axis = { gridcolor: colour("grid"), zeroline: false, automargin: true, exponentformat: "SI" };
+  const axis = {
+    gridcolor: colour("grid"),
+    zeroline: false,
+    automargin: true,
+    exponentformat: "SI",
+    ticklabelstandoff: 5,
+  };
   const isEmpty = traces.every((trace) => trace.x.length === 0);
   const note = { text: "No labelled rows yet", showarrow: false, xref: "paper", yref: "paper" };
   const common = {
     // While this stays the same, so do the user's zoom and hidden lines.
     uirevision: subject,
-    margin: { l: 44, r: 12, t: 28, b: 28 },
+    margin: { l: 56, r: 12, t: 24, b: 28 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("quiet") },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    showlegend: true,
     annotations: isEmpty ? [note] : [],
     xaxis: { ...axis, showgrid: false, visible: !isEmpty, ...xaxis },
     yaxis: { ...axis, visible: !isEmpty, ...yaxis },
@@ -34,7 +45,7 @@ function plot(id, subject, traces, { xaxis, yaxis, ...layout }) {
 function numberTraces(rows, x, isSeries) {
   const [label, value, lower, upper] = ["label", "value", "lower", "upper"].map((key) => column(rows, key));
   const dots = { mode: "markers", marker: { color: colour("ink"), size: 4.5 } };
-  const labels = { x, y: label, name: "label", ...dots };
+  const labels = { x, y: label, name: "label", cliponaxis: false, ...dots };
   const predicted = { x, y: value, name: "predicted", line: { color: colour("accent"), width: 2 } };
   if (isSeries) {
     const edge = { x, mode: "lines", line: { width: 0 }, legendgroup: "interval", hoverinfo: "skip" };
@@ -64,7 +75,7 @@ function classTraces(rows, x) {
     y: column(some, "probability"),
     text: some.map((row) => `label ${plain(row.label)}, predicted ${plain(row.value)}`),
     mode: "markers",
-    marker: { color: colour(tint), size: 7, opacity: 0.8 },
+    marker: { color: colour(tint), size: 6, opacity: 0.7 },
   });
   return [
     trace(
@@ -90,18 +101,19 @@ export function offerStreams(names, rowsEach) {
   return choice === "all" ? null : choice.slice(1);
 }
 
-export function drawPredictions(subject, rows, { target, metric, ordered }) {
+export function drawPredictions(subject, recentRows, { target, metric, ordered }) {
+  const isClasses = metric === "log_loss";
+  const rows = isClasses ? recentRows : recentRows.slice(-SHOWN_ROWS);
   const isSeries = ordered !== false && rows.every((row) => row.stream === rows[0].stream);
   const isDated = isSeries && rows.every((row) => typeof row.time === "string");
   const x = column(rows, isDated ? "time" : "row");
-  const isClasses = metric === "log_loss";
   plot(
     "predictions",
     subject + $("streams").value,
     isClasses ? classTraces(rows, x) : numberTraces(rows, x, isSeries),
     {
       hovermode: isClasses ? "closest" : "x unified",
-      xaxis: isDated ? { type: "date" } : { type: "linear", tickformat: ",", title: { text: "row" } },
+      xaxis: isDated ? { type: "date", range: [x[0], x.at(-1)] } : ROW_AXIS,
       yaxis: isClasses
         ? { title: { text: "probability given to the label" }, range: [-0.04, 1.04], tickformat: ".0%" }
         : { title: { text: plain(target) }, hoverformat: ".5~g" },
@@ -126,6 +138,7 @@ function marks(events, name, tint, symbol, describe) {
     x: column(events, "row"),
     y: events.map(() => 0.97),
     yaxis: "y2",
+    cliponaxis: false,
     mode: "markers",
     marker: { color: colour(tint), size: 9, symbol },
     text: events.map(describe),
@@ -139,8 +152,24 @@ function describeSwap({ version, cause, added, removed }) {
   return [`version ${version}, ${cause}`, ...lines("+", added), ...lines("−", removed)].join("<br>");
 }
 
-export function drawLosses(subject, { losses }, events, metric) {
-  const latest = (type) => events.filter((event) => event.type === type).slice(-MARKED_EVENTS);
+// Neighbouring points pooled, so that the trend shows through the noise.
+function pooled(losses, metric) {
+  const size = Math.ceil(losses.length / LOSS_POINTS);
+  const power = metric === "rmse" ? 2 : 1;
+  const mean = (values) =>
+    (values.reduce((sum, value) => sum + value ** power, 0) / values.length) ** (1 / power);
+  return Array.from({ length: Math.ceil(losses.length / size) }, (_, at) => {
+    const group = losses.slice(at * size, (at + 1) * size);
+    const pool = (key) => mean(column(group, key).filter((value) => value != null));
+    return { row: group.at(-1).row, loss: pool("loss"), baseline_loss: pool("baseline_loss") };
+  });
+}
+
+export function drawLosses(subject, recent, events, metric) {
+  const losses = pooled(recent.losses, metric);
+  // Rescaling changes no subnet, and would crowd the first rows with marks.
+  const latest = (type) =>
+    events.filter((event) => event.type === type && event.cause !== "rescaled").slice(-MARKED_EVENTS);
   const swaps = marks(latest("swap"), "swap", "swap", "triangle-down", describeSwap);
   const drifts = marks(latest("drift"), "drift", "warning", "diamond", ({ row }) => `drift at row ${row}`);
   const curve = (name, key, line) => ({
@@ -158,7 +187,7 @@ export function drawLosses(subject, { losses }, events, metric) {
   ];
   plot("losses", subject, traces, {
     shapes: [...swaps.rules, ...drifts.rules],
-    xaxis: { type: "linear", title: { text: "row" } },
+    xaxis: { ...ROW_AXIS, rangemode: "nonnegative" },
     yaxis: { title: { text: METRICS[metric] }, rangemode: "tozero", hoverformat: ".4~g" },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
   });

@@ -39,9 +39,20 @@ function strip({ cells, paths, starts }) {
 }
 
 function listing(genome) {
-  const payloads = new Map(genome.cells.map((cell) => [cell.address, cell.payload]));
-  const token = (address) =>
-    html("code", {}, html("small", {}, String(address)), short(payloads.get(address) ?? "·", 28));
+  const cells = new Map(genome.cells.map((cell) => [cell.address, cell]));
+  const token = (address) => {
+    const { payload, defaults } = cells.get(address);
+    const sources =
+      defaults.length > 0 &&
+      html("i", { title: "What it reads if the stack runs short" }, ` of ${short(defaults.join(" "), 32)}`);
+    return html(
+      "code",
+      {},
+      html("small", {}, String(address)),
+      short(payload ?? "·", 28),
+      genome.introns.includes(address) ? null : sources,
+    );
+  };
   const line = (name, kind, content) => [
     html("dt", { class: kind }, name),
     html("dd", { class: kind }, content),

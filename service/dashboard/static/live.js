@@ -1,6 +1,6 @@
 // Keeps the page in step with the server. It polls, which needs no watcher's slot and resumes by itself.
 
-import { SHOWN_ROWS, drawLosses, drawPredictions, offerStreams } from "./charts.js";
+import { RECENT_ROWS, drawLosses, drawPredictions, offerStreams } from "./charts.js";
 import { $, offer } from "./dom.js";
 import { drawFigures, quality } from "./figures.js";
 import { drawGenome } from "./genome.js";
@@ -94,7 +94,7 @@ async function drawModel(model) {
   });
   const stream = offerStreams(view.streams, model.rows_learned / model.streams);
   await whenChanged("rows", [version, model.rows_learned, stream], async () => {
-    const query = new URLSearchParams({ limit: SHOWN_ROWS, ...(stream !== null && { stream }) });
+    const query = new URLSearchParams({ limit: RECENT_ROWS, ...(stream !== null && { stream }) });
     const [recent, network] = await Promise.all([
       askModel(`/recent?${query}`),
       askModel("/network"),

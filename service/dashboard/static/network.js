@@ -4,6 +4,7 @@ import { $, fill, html, svg } from "./dom.js";
 import { count, percent, short } from "./words.js";
 
 const SHOWN_INPUTS = 14;
+const PLAIN_SOURCES = 2;
 const ORIGINS = { base: "there from the start", evolved: "evolved in version", manual: "added in version" };
 
 let shown = { subject: null, subnets: [], cards: new Map(), inputs: new Map() };
@@ -71,7 +72,13 @@ function drawEdges() {
       edge("reads", port(input, "right"), inlet, 1.25);
     }
     for (const older of subnet.built_from.map((id) => shown.cards.get(id)).filter(Boolean)) {
-      edge("builds", port(older, "left"), inlet, 1.5, inlet[0] - 36);
+      edge(
+        subnet.built_from.length > PLAIN_SOURCES ? "builds many" : "builds",
+        port(older, "left"),
+        inlet,
+        1.5,
+        inlet[0] - 36,
+      );
     }
     if (subnet.share > 0)
       edge("feeds", port(card, "right"), port($("readout"), "left"), 1 + 16 * subnet.share);

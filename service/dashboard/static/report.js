@@ -15,7 +15,7 @@ const { forecast, metric } = summary;
 const rowsOfStream = new Map(streams);
 
 const figures = [
-  ...quality(summary, "Overall"),
+  ...quality(summary, "Backtest"),
   ["Rows predicted", whole(summary.rows), "without seeing their labels"],
   ["Evolved swaps", whole(summary.swaps), `from ${count(summary.candidates, "candidate")}`],
 ];

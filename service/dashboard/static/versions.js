@@ -14,7 +14,7 @@ function changes(kind, subnets = []) {
 
 function entry(swap, isLive, mayRollBack) {
   const notes = [
-    swap.time && new Date(swap.time).toLocaleString([], { dateStyle: "short", timeStyle: "medium" }),
+    swap.time && new Date(swap.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
     swap.row != null && `row ${whole(swap.row)}`,
     swap.loss_after != null && `loss ${number(swap.loss_before)} → ${number(swap.loss_after)}`,
   ];
@@ -41,5 +41,5 @@ export function drawVersions(versions, events, mayRollBack) {
   const newestFirst = versions.slice(-SHOWN_VERSIONS).reverse();
   const item = ({ version, cause, time }, at) =>
     entry({ version, cause, time, ...swaps.get(version) }, at === 0, mayRollBack);
-  fill($("versions"), newestFirst.map(item));
+  fill($("versions"), versions.length ? newestFirst.map(item) : [html("li", {}, "No swap was made.")]);
 }
