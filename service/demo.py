@@ -3,6 +3,7 @@
 import math
 import random
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -16,7 +17,7 @@ from pydantic import SecretStr
 
 from livegraft import Client, LivegraftError, Model
 from service import plain_words
-from service.cli.terminal import say, say_all
+from service.cli.terminal import COMPILING, note, progress, say, say_all
 from service.errors import Refused
 from service.serve import ServeOptions, serve
 
@@ -26,6 +27,7 @@ ROWS_PER_SECOND = 500
 LATER_ROWS_PER_SECOND = 50
 _BATCHES_PER_SECOND = 5
 _REPORT_EVERY_ROWS = 1_000
+_EVOLVER_START_SECONDS = 120
 _ECHO_HOURS = 9
 _RULES = (
     "Demand follows the hour of the day, the sun times the temperature, and the price 3 hours ago.",
@@ -67,6 +69,8 @@ def run_demo(port: int, seconds: float | None) -> None:
             failures.append(error)
         signal.raise_signal(signal.SIGTERM)
 
+    if sys.stderr.isatty():
+        note(f"{COMPILING}.")
     with tempfile.TemporaryDirectory(prefix="livegraft-demo-") as folder:
         # Every option is stated, so that variables meant for a real server have no effect.
         none = SecretStr("")
@@ -94,6 +98,8 @@ def _feed(model: Model, seconds: float) -> None:
             say_all(["", f"{'The rule changes!' if sent else 'The hidden rule:'} {rule}", ""])
         rate = ROWS_PER_SECOND if sent < 2 * ROWS_PER_RULE else LATER_ROWS_PER_SECOND
         sent += model.learn(islice(rows, rate // _BATCHES_PER_SECOND))["learned"]
+        if sent == _REPORT_EVERY_ROWS:
+            _await_evolver(model)
         stamp = f"{now - started:3.0f} s  row {sent:>6,}  "
         for event in model.past_events(after=last_event):
             last_event = event["id"]
@@ -105,3 +111,11 @@ def _feed(model: Model, seconds: float) -> None:
             metrics = model.status()["metrics"]
             say(f"{stamp}error {plain_words.against(metrics['loss'], metrics['baseline_loss'])}")
         time.sleep(max(0, now + 1 / _BATCHES_PER_SECOND - time.monotonic()))
+
+
+def _await_evolver(model: Model) -> None:
+    """Its process may still be starting, and must not miss the first rule."""
+    deadline = time.monotonic() + _EVOLVER_START_SECONDS
+    with progress("Starting the evolver"):
+        while not model.status()["evolver"]["rounds"] and time.monotonic() < deadline:
+            time.sleep(1 / _BATCHES_PER_SECOND)

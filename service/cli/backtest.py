@@ -9,7 +9,7 @@ import typer
 from service import plain_words
 from service.cli.predictions_csv import write_predictions
 from service.cli.setting_options import takes_settings, validated
-from service.cli.terminal import progress, say_all
+from service.cli.terminal import COMPILING, progress, say_all
 from service.errors import Refused
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def backtest(
     history, unseen, inferred = _read(file, test, settings)
     if not as_json:
         say_all([*inferred, ""])
-    with progress(f"Backtesting {file.name}", len(history)) as advance:
+    with progress(f"Backtesting {file.name}", len(history), at_first=COMPILING) as advance:
         from service.backtest import backtest as run
 
         result = run(history, settings, evolve=not no_evolve, test=unseen, horizon=horizon, progress=advance)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from service.cli.setting_options import validated
-from service.cli.terminal import progress, say
+from service.cli.terminal import COMPILING, progress, say
 from service.errors import Refused
 
 Port = Annotated[int | None, typer.Option(metavar="P", help="8000 by default; 0 picks a free one.")]
@@ -66,7 +66,7 @@ def sample(
 
 def compile_() -> None:
     """Compile the kernels now, so that the first start is as quick as later ones."""
-    with progress("Compiling the kernels; this happens once"):
+    with progress(COMPILING):
         from evolver import rounds
         from service.model import warmup
 

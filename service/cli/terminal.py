@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+COMPILING = "Loading the kernels. The first run compiles them, for up to a minute"
+
 
 def printable(text: object) -> str:
     """One line with no control characters, so that a column name cannot steer the terminal."""
@@ -25,7 +27,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(doing: str, total: int | None = None, at_first: str = "") -> Iterator[Callable[[int], None]]:
     """Draws a bar if standard error is a terminal. Call what it yields with each further amount done."""
     if not sys.stderr.isatty():
         yield lambda done: None
@@ -36,5 +38,5 @@ def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], N
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(printable(doing), total=total)
-        yield lambda done: bar.advance(task, done)
+        task = bar.add_task(at_first or printable(doing), total=total)
+        yield lambda done: bar.update(task, advance=done, description=printable(doing))
