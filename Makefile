@@ -4,6 +4,7 @@ PORT ?= 8000
 PYTEST_ARGS ?= --numprocesses 2
 BIN := .venv/bin
 UV := $(BIN)/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraint pins/livegraft.txt
 
 .PHONY: demo test lint install kernels pins bench-serving
 
@@ -22,6 +23,7 @@ lint: .venv/.dev
 install: .venv/.installed
 
 kernels: install
+	$(BIN)/python -m compileall -q builder evolver livegraft service
 	$(BIN)/livegraft compile
 
 # Needs wrk, and DATA=the folder of the benchmark streams.
@@ -41,11 +43,11 @@ $(UV):
 	$(BIN)/pip install --quiet --constraint pins/livegraft.txt uv
 
 .venv/.installed: pyproject.toml pins/livegraft.txt | $(UV)
-	$(UV) pip install --quiet --python .venv --constraint pins/livegraft.txt --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/.dev: .venv/.installed
-	$(UV) pip install --quiet --python .venv --constraint pins/livegraft.txt --editable '.[dev,cluster]'
+	$(INSTALL) --editable '.[dev,cluster]'
 	@touch $@
 
 .venv-protocol/.installed: pins/protocol-clients.txt | $(UV)
