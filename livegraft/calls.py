@@ -116,16 +116,15 @@ def forecast(
     coverage: float | None = None,
 ) -> Plan[list[Prediction]]:
     """The next `steps` of each stream, or one step for each of `rows`, which hold the future inputs."""
-    path = model.path("/forecast")
+    path, query = model.path("/forecast"), {"coverage": coverage, "fill": fill}
     if isinstance(rows, File):
         if steps is not None or streams is not None:
             raise ValueError("a file of future rows sets the steps and streams: give one or the other")
-        query = {"coverage": coverage, "fill": fill}
         call = Call("POST", path, rows.content, query, {"Content-Type": rows.content_type})
     else:
         streams = [streams] if isinstance(streams, str) else streams and list(streams)
-        body = _given(steps=steps, streams=streams, fill=fill, rows=None if rows is None else as_dicts(rows))
-        call = Call("POST", path, body, {"coverage": coverage})
+        body = _given(steps=steps, streams=streams, rows=None if rows is None else as_dicts(rows))
+        call = Call("POST", path, body, query)
     return _predictions((yield from model.connection.ask(call)))
 
 

@@ -1,6 +1,7 @@
 """The table of commands, and the one place where a failure becomes a line of text."""
 
 import sys
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -13,10 +14,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in local.demo, local.serve, backtest.backtest, local.sample, local.compile_:
-    app.command(command.__name__.rstrip("_"), rich_help_panel="On this machine")(command)
-for command in remote.COMMANDS:
-    app.command(command.__name__.rstrip("_"), rich_help_panel="With a server")(command)
+_PANELS: dict[str, Sequence[Callable[..., None]]] = {
+    "On this machine": (local.demo, local.serve, backtest.backtest, local.sample, local.compile_),
+    "With a server": remote.COMMANDS,
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 
 
 def run() -> None:
