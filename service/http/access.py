@@ -49,9 +49,8 @@ def _refuse_other_sites(method: str, path: str, headers: dict[bytes, bytes]) -> 
     if not _LOOPBACK.fullmatch(host):
         raise Forbidden("a server without a token answers only to localhost: start it with --token")
     origin = headers.get(b"origin")
-    is_foreign = origin is not None and origin != b"http://" + host
-    # A link from another site may still open the dashboard.
-    if (is_foreign or headers.get(b"sec-fetch-site") not in _OWN_SITE) and not (
-        method in _READS and is_public(path)
-    ):
+    if origin in (None, b"http://" + host) and headers.get(b"sec-fetch-site") in _OWN_SITE:
+        return
+    # A link from another site may open the dashboard. A frame may not, as it could steal clicks.
+    if not (method in _READS and is_public(path) and headers.get(b"sec-fetch-dest") == b"document"):
         raise Forbidden("a server without a token does not answer web pages of other origins")

@@ -48,7 +48,7 @@ async def _call(request: Request) -> Any:
 
 
 Called = Annotated[Call, Depends(_call)]
-Name = Annotated[str, Path(description="The model's name.", examples=["bike"])]
+Name = Annotated[str, Path(description="The model's name.", openapi_examples={"bike": {"value": "bike"}})]
 
 
 async def _hosted(call: Called, name: Name) -> HostedModel:

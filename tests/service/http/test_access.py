@@ -90,8 +90,7 @@ def test_tokens_stay_out_of_logs_and_replies(guarded, connect):
 )
 def test_without_a_token_other_sites_can_neither_read_nor_write(server, headers):
     for method, path in routes(server):
-        if path not in PUBLIC:
-            assert status_of(server, method, path, headers) == 403, path
+        assert status_of(server, method, path, headers) == 403, path
     assert status_of(server, "OPTIONS", "/v1/models/m", headers) == 403
 
 
@@ -99,4 +98,10 @@ def test_without_a_token_the_servers_own_page_and_links_to_it_work(server):
     for host in (f"localhost:{server.port}", f"127.0.0.1:{server.port}", "[::1]:9000"):
         own = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
         assert status_of(server, "GET", "/v1/models", own) == 200
-    assert status_of(server, "GET", "/", {"Sec-Fetch-Site": "cross-site"}) == 200
+    for path, use, status in (
+        ("/", "document", 200),
+        ("/docs", "iframe", 403),
+        ("/metrics", "document", 403),
+    ):
+        headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": use}
+        assert status_of(server, "GET", path, headers) == status
