@@ -81,11 +81,12 @@ def _forward(layers: list[Signals], values: Signals) -> tuple[list[Signals], lis
 
 
 def _unseen_loss(lesson: Lesson, layers: list[Signals], values: Signals) -> float:
-    margins = lesson.offsets.copy()
+    """At full or part weight, whichever is better: the readout will find that."""
+    outputs = np.empty_like(lesson.offsets)
     for member in range(MEMBERS):
         rows = lesson.folds == member
-        margins[rows] += _forward([layer[member, None] for layer in layers], values[None, rows])[2][0]
-    return lesson.loss(lesson.answers(margins))
+        outputs[rows] = _forward([layer[member, None] for layer in layers], values[None, rows])[2][0]
+    return min(lesson.loss(lesson.answers(lesson.offsets + share * outputs)) for share in (1, 0.6, 0.3))
 
 
 @kernel
