@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Signals = NDArray[np.float32]
@@ -28,17 +30,29 @@ _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from ((?:builder|evolver|service)[\w.]*) import", re.MULTILINE)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        # numba misses an edit to a callee in another file, so the folder is named for all that a file imports.
+        folder = home / "livegraft" / _fingerprint(Path(function.__code__.co_filename))
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR = before
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, which is a third of a start. Only its runtime is needed."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compiled, called from Python, and cached on disk. It can allocate only if it returns something."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    # numba misses an edit to a callee in another file, so the folder is named for all that a file imports.
-    folder = home / "livegraft" / _fingerprint(Path(function.__code__.co_filename))
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        allocates = function.__annotations__["return"] is not None
-        return cast(Function, numba.njit(cache=True, _nrt=allocates, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = before
+    compiled = numba.njit(_nrt=function.__annotations__["return"] is not None, **_OPTIONS)(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def routine(function: Function) -> Function:

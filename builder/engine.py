@@ -21,6 +21,7 @@ from builder.wiring import NOISE_CELL
 # Read-only rows go through the modules this many at a time.
 _TILE = 48
 _TAG_RANGE = 1 << 23
+_WORK_AREAS = "tape", "scratch", "lanes", "positions"
 
 
 class Program(NamedTuple):
@@ -85,6 +86,8 @@ class Engine:
         """With a copy of some lanes' state. It shares the tables and the readout, so it must get no labels."""
         fork, frame = copy.copy(self), self.frame
         fork.frame, fork.kept = frame._replace(state=frame.state[lanes]), self.kept[:1].copy()
+        fork.readout = self.readout._replace(work=self.readout.work.copy())
+        fork.frame = fork.frame._replace(**{name: getattr(frame, name).copy() for name in _WORK_AREAS})
         return fork
 
     def inherit(self, elder: "Engine") -> None:

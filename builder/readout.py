@@ -14,8 +14,8 @@ from builder.kinds.contract import COLUMN, DUE, LABEL
 from builder.scales import SATURATION, Scales, class_of
 
 # For each filter: how much of the past it keeps at each label, and the prior variance of a weight.
-NUMBER_BANK = ((1.0, 0.1), (0.9995, 0.1), (0.995, 0.1))
-CLASS_BANK = ((1.0, 0.3), (0.999, 0.3), (0.99, 0.3))
+NUMBER_BANK = ((1.0, 0.3), (0.9992, 0.1), (0.985, 0.1))
+CLASS_BANK = ((1.0, 2.0), (0.999, 0.3), (0.99, 0.1))
 UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
 KEEPS, PRIOR, SCORE, SHARE, _BANK_WIDTH = range(5)
@@ -24,9 +24,12 @@ _CENTRE, _GAIN = range(2)
 _FEATURES, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(5)
 _FEATURE_LIMIT = 24.0
 # A residual has full weight up to this many mean absolute errors.
-_HUBER = 3.0
+_HUBER = 5.0
 _MIN_NOISE = 1e-6
-_SCORE_KEEPS = 0.995
+# A filter's share follows its recent log-likelihood, tempered. None falls so far behind that it cannot return.
+_SCORE_KEEPS, _TEMPER, _MAX_LAG = 0.995, 0.35, 14.0
+# How fast the noise is followed: that of all streams, and each one's against it.
+_NOISE_RATE, _OWN_NOISE_RATE = 0.01, 0.015
 # A class whose error is below this learns from one label in `_THINNING`, with that much more weight.
 _NEGLIGIBLE, _THINNING = 2e-3, 16
 
@@ -249,8 +252,8 @@ def _learn_number(r: Readout, features: Numbers, label: float, weight: float, ow
         miss -= r.bank[member, SHARE] * _dot(r.weights[member, 0], features)
     before, ratio = r.tally[NOISE], max(1.0 + own_noise[0], 0.05)
     size = min(abs(miss), 8 * before * ratio)
-    r.tally[NOISE] = max(before + max(0.01, 1 / (r.tally[LABELS] + 2)) * (size - before), _MIN_NOISE)
-    own_noise[0] += 0.03 * (size / before - ratio)
+    r.tally[NOISE] = max(before + max(_NOISE_RATE, 1 / (r.tally[LABELS] + 2)) * (size - before), _MIN_NOISE)
+    own_noise[0] += _OWN_NOISE_RATE * (size / before - ratio)
     noise = r.tally[NOISE] * max(1.0 + own_noise[0], 0.05)
     for member in range(len(r.bank)):
         error = label - _dot(r.weights[member, 0], features)
@@ -293,8 +296,8 @@ def _weigh_filters(bank: Numbers) -> None:
     for member in range(len(bank)):
         best = max(best, bank[member, SCORE])
     for member in range(len(bank)):
-        bank[member, SCORE] = max(bank[member, SCORE] - best, -12.0) * _SCORE_KEEPS
-        bank[member, SHARE] = math.exp(bank[member, SCORE])
+        bank[member, SCORE] = max(bank[member, SCORE] - best, -_MAX_LAG) * _SCORE_KEEPS
+        bank[member, SHARE] = math.exp(_TEMPER * bank[member, SCORE])
         total += bank[member, SHARE]
     for member in range(len(bank)):
         bank[member, SHARE] /= total

@@ -4,11 +4,12 @@ import functools
 import hashlib
 from dataclasses import dataclass
 
-from builder.sources import SOURCES
-from builder.spec import Token, parse, print_spec
+from builder.sources import DAY, SOURCES, WEEK, YEAR
+from builder.spec import Argument, Token, parse, print_spec
 
-_LISTED = 4
+_LISTED = 7
 _MAX_WORDS = 300
+_PERIODS: dict[Argument, str] = {DAY: "daily", WEEK: "weekly", YEAR: "yearly"}
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,11 @@ class Subnet:
         stack: list[tuple[str, bool]] = []
         for token in self.tokens:
             split = len(stack) - token.shape.inputs
-            inputs = [f"({words})" if is_compound else words for words, is_compound in stack[split:]]
-            if token.kind is None:
-                words = SOURCES[token.name].words.format(*token.args)
-            else:
-                phrases = {"inputs": inputs, "all": _listed(inputs), "rest": _listed(inputs[1:])}
-                words = token.kind.words.format(args=token.args, **phrases).removesuffix(", given nothing")
+            inputs = [
+                f"({words.removeprefix('whether ')})" if is_nested else words
+                for words, is_nested in stack[split:]
+            ]
+            words = _words(token, inputs)
             words = words if len(words) <= _MAX_WORDS else words[:_MAX_WORDS] + "..."
             stack[split:] = [(words, bool(inputs))] * token.shape.outputs
         return _listed([words for words, _ in stack])
@@ -60,6 +60,16 @@ class Subnet:
     def contains(self, other: "Subnet") -> bool:
         """Whether it was built from the other. They then share those modules, and their state."""
         return other.spec != self.spec and f" {other.spec} " in f" {self.spec} "
+
+
+def _words(token: Token, inputs: list[str]) -> str:
+    if token.name == "wave" and token.args[0] in _PERIODS:
+        return f"a {_PERIODS[token.args[0]]} wave"
+    if token.kind is None:
+        return SOURCES[token.name].words.format(*token.args)
+    cited = [inputs[at] for at in token.kind.cited(*token.args)] if token.kind.cited else inputs
+    phrases = {"inputs": inputs, "all": _listed(cited), "rest": _listed(inputs[1:])}
+    return token.kind.words.format(args=token.args, **phrases).removesuffix(" given nothing")
 
 
 def _listed(phrases: list[str]) -> str:

@@ -81,6 +81,8 @@ class Kind:
     is_keyed: bool = False
     # Its weights were fitted to a window of rows, and are worth fitting again.
     is_fitted: bool = False
+    # From the arguments: the inputs that `all` lists in its words, where that is not every one.
+    cited: Callable[..., list[int]] | None = None
 
 
 def whole(value: float, name: str, low: int, high: int) -> int:

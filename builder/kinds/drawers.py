@@ -137,7 +137,7 @@ KINDS = (
         "changes",
         lambda keys, memory: Shape(1 + _keys(keys, memory), slots=_SLOTS, cells=_BELIEF + 1),
         _changes,
-        "how the label usually departs from {inputs[0]}, given {rest}",
+        "how the label usually departs from {inputs[0]} given {rest}",
         (1, 100),
         _learn_changes,
         votes=True,
