@@ -1,13 +1,15 @@
 """Drives a model over a file with the same rounds as the service, on a schedule counted in rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from evolver.brief import Methods
 from evolver.rounds import run_round
+from service.forecast_scores import ForecastScores
 from service.intake.batch import Batch
 from service.model.answers import Answers
 from service.model.metrics import metrics
@@ -37,23 +39,23 @@ def backtest(
     progress: Callable[[int], None] = lambda rows: None,
     methods: Methods | None = None,
 ) -> Backtest:
-    model, tables, scored, start = Model(settings), [], [], 0
-    while start < len(history):
-        part, known = history.slice(start, start + min(max(start // 8, 8), _STRIDE)), model.labels
-        tables.append(model.learn(part).answers.table)
+    """The summary leaves out the first tenth of the history. With `test`, it is still of the history."""
+    model, tables, scored, known, done = Model(settings), [], [], 0, 0
+    forecasts = ForecastScores(history, settings, horizon) if horizon else None
+    for row, answers in run_through(model, history, forecasts.origins if forecasts else (), evolve, methods):
+        tables.append(answers.table)
         scored.append(model.track.log.labels.tail(model.labels - known))
-        start += len(part)
-        progress(len(part))
-        if evolve and model.search_due and model.search.is_fresh(model.labels) and start < len(history):
-            search_once(model, methods)
+        progress(row - done)
+        known, done = model.labels, row
+        if forecasts:
+            forecasts.visit(model, row)
     classes = history.schema.classes if history.schema.task == "classification" else None
     answers, labels = Answers(np.concatenate(tables), classes), np.concatenate(scored)
     measured = metrics(labels[len(labels) // 10 :], model.track.line.classes)
     if test is not None:
         while evolve and model.search_due:
             search_once(model, methods)
-        test.ids = None
-        answers = model.predict(test)
+        answers = model.predict(replace(test, ids=None))
     events = model.take_events()
     summary = {
         **(measured or {"loss": None, "baseline_loss": None}),
@@ -61,8 +63,30 @@ def backtest(
         "swaps": sum(event.get("cause") == "evolved" for event in events),
         "candidates": model.search.candidates,
         "subnets": model.network()["subnets"],
+        **({"forecast": forecasts.summary()} if forecasts else {}),
     }
     return Backtest(answers, summary, model, events)
+
+
+def run_through(
+    model: Model,
+    history: Batch,
+    stops: Iterable[int] = (),
+    evolve: bool = True,
+    methods: Methods | None = None,
+) -> Iterator[tuple[int, Answers]]:
+    """Learns the history in parts, and after each yields how many rows are done and the part's answers.
+
+    A part ends at each of `stops` too, which changes nothing else.
+    """
+    searches, start = {0}, 0
+    while start < len(history):
+        searches.add(start := min(start + min(max(start // 8, 8), _STRIDE), len(history)))
+    for start, end in pairwise(sorted({*searches, *stops})):
+        yield end, model.learn(history.slice(start, end)).answers
+        may_search = evolve and end in searches and end < len(history)
+        if may_search and model.search_due and model.search.is_fresh(model.labels):
+            search_once(model, methods)
 
 
 def search_once(model: Model, methods: Methods | None = None) -> None:

@@ -1,19 +1,28 @@
-"""Forecasts of many steps: copies of some streams run on, with each prediction standing in for its label."""
+"""Forecasts of many steps: the network's rollout, blended with a direct forecast as rehearsals advise."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from builder.compiled import Numbers
-from builder.entries import NOBODY, Step
-from service.errors import NotFound, Refused, TooLarge
+from builder.entries import Step
+from evolver.window import Rows
 from service.intake.batch import Batch
-from service.intake.cells import shown
-from service.limits import MAX_FORECAST_ROWS, MAX_FORECAST_STEPS
 from service.model.answers import Answers
+from service.model.forecasting.blend import Blend, margins, tethered
+from service.model.forecasting.calibration import Calibration
+from service.model.forecasting.direct import REACH, Questions, direct, predictors
+from service.model.forecasting.future import Future, future_of_rows, future_of_steps
+from service.model.forecasting.rollout import Rollout
+from service.model.forecasting.series import unroll
+from service.model.lineage import Lineage
 from service.model.scoring import with_bounds
-from service.model.timeline import ADVANCES, Clock, advance
+from service.model.timeline import Stream
 from service.model.track import Track
+
+# A fleet is forecast in parts of about this many rows, or streams, which bounds the memory that it takes.
+_PART_ROWS, _PART_STREAMS = 16_384, 256
 
 
 class Forecast(NamedTuple):
@@ -31,46 +40,88 @@ def forecast(
     rows: Batch | None,
     fill: bool,
     coverage: float,
-) -> tuple[list[str], Numbers, list[int], Numbers]:
-    columns = track.schema.columns
-    if rows is None:
-        streams = list(track.lanes.of_name) if streams is None else list(dict.fromkeys(streams))
-        if (steps or 1) > MAX_FORECAST_STEPS or (steps or 1) * len(streams) > MAX_FORECAST_ROWS:
-            raise TooLarge(f"a forecast may have {MAX_FORECAST_STEPS:,} steps and {MAX_FORECAST_ROWS:,} rows")
-        names = [name for name in streams for _ in range(steps or 1)]
-        times, values = np.full(len(names), np.nan), np.full((len(names), len(columns)), np.nan)
-    else:
-        names, times, values = (
-            rows.streams or [""] * len(rows),
-            rows.times,
-            rows.values[:, : len(columns)].copy(),
-        )
-    lanes = track.lanes.find(names, len(names))
-    if (lanes == NOBODY).any():
-        raise NotFound(f"stream {shown(names[int(lanes.argmin())])} has no rows yet")
-    read = {name for subnet in track.engine.network.subnets for name in subnet.reads}
-    lacking = [
-        column.name
-        for column, own in zip(columns, values.T, strict=True)
-        if column.name in read and not column.is_past and np.isnan(own).all()
-    ]
-    if fill:
-        values = np.where(np.isnan(values), track.line.known[lanes], values)
-    elif lacking and len(names):
-        raise Refused(f"the forecast needs future values of {', '.join(map(shown, lacking))}, or fill 'last'")
-    chosen, own = np.unique(np.append(NOBODY, lanes), return_inverse=True)
-    line, clock = track.line, track.line.clock.copy()
-    clock[[Clock.NEXT_CHECK, Clock.NEXT_WILD]], clock[Clock.OLDEST] = 1 << 62, clock[Clock.ROWS]
-    tickets = np.zeros((1, line.tickets.shape[1]))
-    line = line._replace(
-        streams=line.streams[chosen], known=line.known[chosen], tickets=tickets, clock=clock, delay=0
+    lineage: Lineage | None = None,
+    calibration: Calibration | None = None,
+) -> tuple[list[str | None], Numbers, list[int], Numbers]:
+    """The stream, time, horizon and answer of each row. Any thread may call it between two writes."""
+    lineage, calibration = lineage or Lineage(), calibration or Calibration()
+    future = (
+        future_of_steps(track, steps or 1, streams, fill)
+        if rows is None
+        else future_of_rows(track, rows, fill)
     )
-    unknown, roles = np.full(len(names), np.nan), np.full(len(names), ADVANCES)
-    _, taken, labels, _ = advance(
-        line, own[1:].astype(np.int32), times, np.ascontiguousarray(values), unknown, roles
+    rollout, table = (
+        Rollout(track.engine, track.line.delay),
+        np.empty((len(future.lanes), track.line.classes or 3)),
     )
-    answers = track.engine.fork(chosen).advance(track.history[chosen], taken, labels)
-    horizons = taken[:, Step.AGE] - track.line.streams[lanes, 1] + 1
-    taken[:, Step.LANE] = lanes
-    table = answers if line.classes else with_bounds(track.scoring, taken, answers, coverage)
-    return names, taken[:, Step.TIME], horizons.astype(int).tolist(), table
+    for part in _parts(future):
+        taken, firsts = future.steps(track, part), np.flatnonzero(future.horizons[part] == 1)
+        lanes = future.lanes[part].astype(np.intp)
+        answers = rollout.run(track.history, lanes[firsts], taken, firsts)
+        table[part] = answers if track.line.classes else with_bounds(track.scoring, taken, answers, coverage)
+        aheads = (taken[:, Step.SLOT] - track.line.streams[lanes, Stream.SLOT]).astype(np.intp)
+        # The next step is a plain prediction, and so is every row that is independent of the one before.
+        later = np.flatnonzero((aheads > 1) & track.scales.is_ordered & track.scales.target.is_known)
+        if len(later):
+            blends = calibration.blends(track, lineage.version, lineage.swapped_at, aheads.max(), future.held)
+            table[part][later] = (
+                _classes(blends, answers[later], aheads[later])
+                if track.line.classes
+                else _numbers(track, blends, taken[later], table[part][later], aheads[later], coverage)
+            )
+    asked = np.argsort(future.places)
+    names = [track.lanes.names[lane] for lane in future.lanes[asked].tolist()]
+    return names, future.times[asked], future.horizons[asked].tolist(), table[asked]
+
+
+def _parts(future: Future) -> list[slice]:
+    firsts = np.flatnonzero(future.horizons == 1)
+    count = min(max(_PART_ROWS // int(future.horizons.max(initial=1)), 1), _PART_STREAMS)
+    return [slice(*ends) for ends in pairwise([*firsts[::count].tolist(), len(future.lanes)])]
+
+
+def _owners(blends: list[Blend], aheads: Rows) -> list[tuple[Blend, Rows]]:
+    """Each blend with the rows that it answers. The last one also answers those beyond it."""
+    owners = np.searchsorted([blend.furthest for blend in blends[:-1]], aheads)
+    return [(blend, np.flatnonzero(owners == index)) for index, blend in enumerate(blends)]
+
+
+def _classes(blends: list[Blend], chances: Numbers, aheads: Rows) -> Numbers:
+    for blend, rows in _owners(blends, aheads):
+        bands = blend.bands(aheads[rows])
+        chances[rows] += (1 - blend.shares[bands, None]) * (blend.weights[bands] - chances[rows])
+    return chances
+
+
+def _numbers(
+    track: Track, blends: list[Blend], steps: Numbers, table: Numbers, aheads: Rows, coverage: float
+) -> Numbers:
+    """`table` holds the rollout, with the intervals of one step."""
+    lanes, streams = np.unique(steps[:, Step.LANE].astype(np.intp), return_inverse=True)
+    length, target = min(track.history.shape[1], REACH + track.line.delay), track.scales.target
+    series = unroll(track.history, lanes, track.line.streams[lanes, Stream.SLOT], length, target.season)
+    values = tethered(table[:, 0], steps, series, streams, aheads, target)
+    # Until there are rehearsals to go by, errors are taken to add up as a random walk's do.
+    reach = (table[:, 2] - table[:, 0]) * np.sqrt((aheads + track.line.delay) / (1 + track.line.delay))
+    waits = _waits(track, lanes)[streams]
+    for blend, rows in _owners(blends, aheads):
+        asked = Questions(streams[rows], length - 1 - waits[rows], waits[rows], aheads[rows])
+        bands = blend.bands(asked.aheads)
+        straight = direct(predictors(series, asked, blend.seasons, blend.furthest), blend.weights[bands])
+        values[rows] += (1 - blend.shares[bands]) * np.nan_to_num(straight - values[rows])
+        reach[rows] = margins(track.scoring, steps[rows], values[rows]) * blend.widths(asked.aheads, coverage)
+    return np.stack([values, values - reach, values + reach], axis=1)
+
+
+def _waits(track: Track, lanes: Rows) -> Rows:
+    """Slots from each stream's newest known label to its last row."""
+    streams, log = track.line.streams[lanes], track.log.steps
+    positions = streams[:, Stream.LAST_POSITION].astype(np.intp)
+    waits = np.where(positions == streams[:, Stream.SEEN], 0, track.line.delay)
+    logged = np.flatnonzero(
+        (positions < streams[:, Stream.SEEN]) & (log.first <= positions) & (positions < log.end)
+    )
+    if len(logged):
+        logged = logged[np.argsort(positions[logged])]
+        waits[logged] = streams[logged, Stream.SLOT] - log.rows_at(positions[logged])[:, Step.SLOT]
+    return waits
