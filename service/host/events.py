@@ -72,13 +72,13 @@ class Events:
         """Wakes the watchers once the events issued so far are on disk."""
         issued = self._issued
 
-        def wake(committed: asyncio.Future[None]) -> None:
-            if committed.exception() is None:
+        def wake(on_disk: bool) -> None:
+            if on_disk:
                 self.last_id = issued
                 self._news.set()
                 self._news.clear()
 
-        self._store.commit().add_done_callback(wake)
+        self._store.afterwards(wake)
 
     async def report(self, model: str, event: dict[str, Any]) -> None:
         """An event that goes with no change of a model. It is dropped if the store cannot be written."""

@@ -6,6 +6,7 @@ import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -28,6 +29,8 @@ from service.model.warmup import compile_kernels
 from service.settings import Settings
 
 _TICK_SECONDS = 0.1
+# After a failure of the store, the search resumes even if no write comes to find that it is over.
+_TICKS_A_PROBE = 50
 _LAST_CHECKPOINT_SECONDS = 1.5
 # Enough that one model's long work never keeps another's from starting.
 _THREADS = 64
@@ -184,10 +187,13 @@ class Host:
 
     async def _tick(self) -> None:
         """Looking a few times a second keeps all this out of the path of a request."""
-        while True:
+        for tick in count():
             for hosted in self._models.values():
                 hosted.writer.keep_up()
             self._search.give_turns()
+            if tick % _TICKS_A_PROBE == 0:
+                with suppress(Unavailable):
+                    await self._store.require_writable()
             await asyncio.sleep(_TICK_SECONDS)
 
 

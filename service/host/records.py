@@ -69,7 +69,7 @@ class Records:
 
     @asynccontextmanager
     async def staged(self, tree: Any) -> AsyncIterator[Staged]:
-        """Writes the pieces of a tree. They are leftovers unless the block commits their record."""
+        """Writes the pieces of a tree. They are leftovers unless the block begins to commit their record."""
         pieces = await asyncio.to_thread(pack_pieces, tree, PIECE_BYTES)
         size = sum(map(len, pieces))
         if len(pieces) == 1:
@@ -82,7 +82,7 @@ class Records:
                 await self._store.commit([("INSERT INTO pieces VALUES (?, ?, ?)", (bundle, number, piece))])
             yield Staged(size, await asyncio.to_thread(_checksum, pieces), bundle, None)
         finally:
-            self._staging.remove(bundle)
+            self._store.afterwards(lambda _: self._staging.remove(bundle))
 
     async def discard(self, condition: str, *parameters: Any) -> None:
         """Deletes the records that meet an SQL condition."""

@@ -10,24 +10,28 @@ from service.intake.batch import Batch
 T = TypeVar("T")
 
 _INLINE_SECONDS = 0.002
-_INLINE_ROWS = 256
 _SLICE_SECONDS = 0.004
 _SLICE_ROWS = 8192
 
 
 class Pace:
-    """What a row costs a model. That ranges from a microsecond to milliseconds, so it is measured."""
+    """How many rows fit in a moment. A row can cost a microsecond or milliseconds, so it is measured."""
 
-    def __init__(self) -> None:
-        # How many rows may run on the event loop.
-        self.inline_rows = 16
-        self.slice_rows = 64
+    def __init__(self, first_guess: int, max_inline_rows: int = _SLICE_ROWS) -> None:
+        # On the event loop, and in one turn of a thread.
+        self.inline_rows = self.slice_rows = first_guess
+        self._max_inline_rows = max_inline_rows
 
-    def note(self, rows: int, seconds: float) -> None:
-        # Growth is gradual, as rows that were cheap (duplicates, say) tell little about the next.
-        rate = rows / max(seconds, 1e-9)
-        self.slice_rows = max(1, min(int(rate * _SLICE_SECONDS), 2 * self.slice_rows, _SLICE_ROWS))
-        self.inline_rows = max(1, min(int(rate * _INLINE_SECONDS), self.slice_rows, _INLINE_ROWS))
+    def note(self, rows: int, seconds: float) -> float:
+        """Gives the seconds back. The time of a single row is mostly overhead, and tells nothing."""
+        if rows > 1 or self.slice_rows == 1:
+            rate = rows / max(seconds, 1e-9)
+            # Growth is gradual, as rows that were cheap (duplicates, say) tell little about the next.
+            self.slice_rows = max(1, min(int(rate * _SLICE_SECONDS), 2 * self.slice_rows, _SLICE_ROWS))
+            self.inline_rows = max(
+                1, min(int(rate * _INLINE_SECONDS), self.slice_rows, self._max_inline_rows)
+            )
+        return seconds
 
 
 async def in_slices(

@@ -72,11 +72,10 @@ class Store:
 
     def commit(self, statements: Iterable[Statement] = ()) -> asyncio.Future[None]:
         """Resolves once these, and everything given before them, are on disk. All of them or none."""
+        if self.failure is not None:
+            return self._refusal()
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-        if self.failure is not None:
-            done.set_exception(self._unavailable())
-            return done
         self._group.statements += statements
         self._group.waiters.append(done)
         if self._flushing is None:
@@ -87,7 +86,7 @@ class Store:
         """Commits a journal entry, and the statements with it."""
         if cursor.broken or self.failure is not None:
             cursor.broken = True
-            raise self._unavailable()
+            return self._refusal()
         run = self._group.open_runs.get(cursor)
         if run is None:
             run = self._group.open_runs[cursor] = []
@@ -102,9 +101,11 @@ class Store:
 
     def commit_at(self, cursor: Cursor, statements: Iterable[Statement] = ()) -> asyncio.Future[None]:
         """For statements that are true only if every entry so far is in the journal."""
-        if cursor.broken:
-            raise self._unavailable()
-        return self.commit(statements)
+        return self._refusal() if cursor.broken else self.commit(statements)
+
+    def afterwards(self, callback: Callable[[bool], object]) -> None:
+        """Calls back once everything given so far is on disk, or has failed, and says which."""
+        self.commit().add_done_callback(lambda committed: callback(committed.exception() is None))
 
     async def require_writable(self) -> None:
         if self.failure is None:
@@ -212,6 +213,11 @@ class Store:
             self.failure = str(error)
         finally:
             self._probing = None
+
+    def _refusal(self) -> asyncio.Future[None]:
+        refusal = asyncio.get_running_loop().create_future()
+        refusal.set_exception(self._unavailable())
+        return refusal
 
     def _unavailable(self) -> Unavailable:
         cause = self.failure or "an earlier write failed"

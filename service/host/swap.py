@@ -5,7 +5,7 @@ same network, so a swap needs no checkpoint, and no write waits for one.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -48,7 +48,7 @@ async def swap_evolved(writer: Writer, model: Model, challenger: Challenger) -> 
     await committed
 
 
-async def _swap(writer: Writer, model: Model, challenger: Challenger) -> asyncio.Future[None]:
+async def _swap(writer: Writer, model: Model, challenger: Challenger) -> Awaitable[None]:
     """Returns in the moment in which the challenger goes live, with the commit under way."""
     async with writer.storage.records.staged(challenger.to_tree()) as attachment:
         await writer.ready()

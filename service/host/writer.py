@@ -7,7 +7,7 @@ store: the journal takes no further entry until the model has been loaded again.
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -122,15 +122,18 @@ class Writer:
             self.distrust()
             raise
 
-    def commit(self, entry: Entry, seconds: float, attachment: Staged | None = None) -> asyncio.Future[None]:
-        """Journals a change that the model has made, together with its events."""
+    def commit(self, entry: Entry, seconds: float, attachment: Staged | None = None) -> Awaitable[None]:
+        """Journals a change that the model has made, with its events. Await it without holding the model."""
         self.require_open()
         events = self.model.take_events()
-        if not events:
-            return self.journal.append(entry, seconds, attachment, ())
-        committed = self.journal.append(entry, seconds, attachment, self.change(self._statements, events))
-        self.storage.events.announce()
-        return committed
+        along = self.change(self._statements, events) if events else ()
+        committed = self.journal.append(entry, seconds, attachment, along)
+        if events:
+            self.storage.events.announce()
+        return self._or_take_back(committed)
+
+    def all_committed(self) -> Awaitable[None]:
+        return self._or_take_back(self.storage.store.commit_at(self.journal.cursor))
 
     def distrust(self) -> None:
         """The model may hold a change that the journal does not."""
@@ -173,6 +176,14 @@ class Writer:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _or_take_back(self, committed: asyncio.Future[None]) -> None:
+        try:
+            await committed
+        except Unavailable:
+            # The refusal says that nothing has changed, so no later read may show the change.
+            await self.to_the_end(self._reload())
+            raise
 
     def _statements(self, events: list[dict[str, Any]]) -> list[Statement]:
         swaps = [event for event in events if event["type"] == "swap"]

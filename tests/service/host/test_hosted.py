@@ -35,12 +35,19 @@ async def test_many_predictions_come_back_in_order(host):
     assert (await predict(hosted, rows))[1] == [(await predict(hosted, [row]))[1][0] for row in rows]
 
 
+async def test_a_long_forecast_begins_as_a_short_one(host):
+    hosted = await taught(host)
+    (_, short), (_, long) = [await hosted.forecast(steps, None, None, 0, True) for steps in (3, 2000)]
+    assert long.answers.table[:3].tolist() == short.answers.table.tolist()
+
+
 async def test_predictions_go_on_during_an_upload(host):
     hosted = await taught(host)
     upload = asyncio.ensure_future(learn(hosted, some_rows(1, 20_000)))
     seen = set()
     while not upload.done():
-        await predict(hosted)
+        await predict(hosted, [PROBE] * 5)
+        await hosted.forecast(3, None, None, 0, True)
         seen.add((await hosted.status())["rows_learned"])
         await asyncio.sleep(0.001)
     assert len(seen - {300, 20_300}) >= 2
@@ -108,9 +115,8 @@ async def test_a_write_that_misses_the_disk_is_taken_back(host):
     for rows in (1, 1, 2000):
         with pytest.raises(Unavailable):
             await learn(hosted, some_rows(1, rows), key="k")
+        assert await state_of(hosted) == before
     store.execute("PRAGMA query_only = OFF")
-    await hosted.writer.ready()
-    assert await state_of(hosted) == before
     await learn(hosted, some_rows(1, 1), key="k")
     assert (await hosted.status())["rows_learned"] == 301
 

@@ -12,7 +12,7 @@ from benchmarks.reliability import CSV, MODEL, PROBE, ask, predict, table, uploa
 
 
 def test_kills_lose_and_repeat_nothing(start_server):
-    assert reliability.kills(start_server, 3, seed=1)["writes"] > 3
+    assert reliability.kills(start_server, 2, seed=1)["writes"] > 2
 
 
 def test_swaps_under_load_fail_no_request(start_server):

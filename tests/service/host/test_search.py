@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from evolver.rounds import run_round
 from service.codec import pack
 from tests.service.host.driving import crash_image, events_of, predict, taught, until
 
@@ -87,3 +88,20 @@ async def test_of_two_workers_a_killed_or_hung_one_is_replaced_alone(open_host):
     errors = await until(lambda: events_of(host, "evolver_error", "next"))
     assert "no answer" in errors[0]["error"]
     assert steady.process is steady_process
+
+
+async def test_a_challenger_that_gives_nan_is_dropped_with_an_event(open_host, monkeypatch):
+    host = await open_host(evolvers=1)
+
+    async def poisoned_round(team, window, brief, patience):
+        outcome = run_round(window, brief)
+        if outcome.challenger:
+            outcome.challenger.readout["weights"][:] = float("nan")
+        return outcome
+
+    monkeypatch.setattr(host.workers, "run_round", poisoned_round)
+    hosted = await taught(host, 500)
+    before = await predict(hosted)
+    errors = await until(lambda: events_of(host, "evolver_error"))
+    assert "unsound" in errors[0]["error"]
+    assert await predict(hosted) == before

@@ -57,7 +57,7 @@ async def test_nothing_follows_a_lost_entry(store):
     await store.require_writable()
     await store.append(other, b"entry")
     with pytest.raises(Unavailable):
-        store.append(unlucky, b"entry")
+        await store.append(unlucky, b"entry")
     assert await positions(store) == []
 
 
@@ -90,6 +90,7 @@ async def test_a_large_record_is_written_and_deleted_in_pieces(store):
         await store.commit([staged.insert(1, "large", 0)])
     async with kept.staged(tree):
         assert await store.query("SELECT count(*) FROM pieces") == [(8,)]
+    await store.settle()
     await kept.sweep()
     assert await store.query("SELECT count(*) FROM pieces") == [(4,)]
     loaded = await store.read(lambda db: records.find(db, 1, "large")[0].load(db))

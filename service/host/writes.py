@@ -1,0 +1,126 @@
+"""Rows that change a model. A few are applied on the event loop, and many in a thread."""
+
+import asyncio
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+from service.codec import pack
+from service.host.entries import Learn, Predict, Receipt, rows_tree
+from service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from service.host.slices import Pace, in_slices, timed
+from service.host.writer import Writer
+from service.intake.batch import Batch, Rejected
+from service.model.answers import Answers
+from service.model.model import Model
+
+# Rows on the event loop go into their journal entry, which must stay small.
+_MAX_INLINE_ROWS = 256
+
+# Of some rows: how many were learned, how many were duplicates, and those rejected.
+_Counts = tuple[int, int, Sequence[Rejected]]
+
+
+class Writes:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._pace = Pace(16, _MAX_INLINE_ROWS)
+
+    async def learn(self, rows: Rows, size: int, skip: bool, key: str | None) -> Receipt:
+        writer = self._writer
+        if size <= INLINE_BYTES:
+            if not writer.is_ready:
+                writer.access.admit()
+                await writer.ready()
+            if key is not None and (receipt := writer.receipts.get(key)):
+                await writer.all_committed()
+                return receipt
+            model = writer.model
+            batch = rows(model.settings, model.schema)
+            if len(batch) <= self._pace.inline_rows:
+                packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
+                receipt = _receipt([writer.change(model.learn, batch, skip)[:3]], model.version)
+                seconds = self._pace.note(len(batch), perf_counter() - began)
+                await writer.commit(self._entry(packed, skip, key, receipt), seconds)
+                return receipt
+            rows = unless_grown(batch, model.schema, rows)
+        writer.access.admit()
+        return await writer.to_the_end(self._learn_many(rows, skip, key))
+
+    async def predict(self, rows: Rows, count: int, coverage: float) -> tuple[int, Answers]:
+        """For that many rows, some with `_id`."""
+        writer = self._writer
+        writer.access.admit()
+        if count > self._pace.inline_rows:
+            return await writer.to_the_end(self._predict_many(rows, coverage))
+        if not writer.is_ready:
+            await writer.ready()
+        model = writer.model
+        batch = rows(model.settings, model.schema)
+        packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
+        answers, version = writer.change(model.predict, batch, coverage), model.version
+        await writer.commit(Predict(packed, coverage), self._pace.note(count, perf_counter() - began))
+        return version, answers
+
+    async def _learn_many(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
+        writer = self._writer
+        async with writer.holding(to_write=True) as model:
+            if key is not None and (receipt := writer.receipts.get(key)):
+                committed = writer.all_committed()
+            else:
+                batch, tree = await asyncio.to_thread(_checked, rows, model, skip)
+                # The rows go to disk first, so that a lack of room is found before the model has changed.
+                async with writer.storage.records.staged(tree) as attachment:
+                    receipt, seconds = await self._learn_in_slices(model, batch, skip)
+                    committed = writer.commit(self._entry(None, skip, key, receipt), seconds, attachment)
+        await committed
+        return receipt
+
+    async def _learn_in_slices(self, model: Model, batch: Batch, skip: bool) -> tuple[Receipt, float]:
+        try:
+            parts, seconds = await in_slices(
+                self._writer, self._pace, batch, lambda part: model.learn(part, skip)[:3]
+            )
+        except BaseException:
+            self._writer.distrust()
+            raise
+        return _receipt(parts, model.version), seconds
+
+    async def _predict_many(self, rows: Rows, coverage: float) -> tuple[int, Answers]:
+        """In one call, as only that is refused whole."""
+        writer = self._writer
+        async with writer.holding(to_write=True) as model:
+            batch = await asyncio.to_thread(rows, model.settings, model.schema)
+            async with writer.storage.records.staged(rows_tree(batch, model.schema)) as attachment:
+                answers, seconds = await writer.alone(timed, writer.change, model.predict, batch, coverage)
+                version, committed = (
+                    model.version,
+                    writer.commit(Predict(None, coverage), seconds, attachment),
+                )
+        self._pace.note(len(batch), seconds)
+        await committed
+        return version, answers
+
+    def _entry(self, rows: bytes | None, skip: bool, key: str | None, receipt: Receipt) -> Learn:
+        if key is None:
+            return Learn(rows, skip, None, None)
+        self._writer.receipts.add(key, receipt)
+        return Learn(rows, skip, key, receipt)
+
+
+def _checked(rows: Rows, model: Model, skip: bool) -> tuple[Batch, Any]:
+    batch = rows(model.settings, model.schema)
+    if not skip:
+        model.check(batch)
+    return batch, rows_tree(batch, model.schema)
+
+
+def _receipt(parts: Sequence[_Counts], version: int) -> Receipt:
+    receipt = Receipt(0, 0, version, [])
+    for learned, duplicates, rejected in parts:
+        receipt.learned += learned
+        receipt.duplicates += duplicates
+        if rejected:
+            receipt.rejected += [(each.row, each.error) for each in rejected]
+    receipt.rejected.sort()
+    return receipt
