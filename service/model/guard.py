@@ -1,7 +1,5 @@
 """Takes a network back when it has clearly become worse than its predecessor, or than the naive baseline."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from builder.compiled import Numbers
@@ -13,41 +11,63 @@ from evolver.gate import certainty
 from evolver.trial import Trial, mean_loss
 from evolver.window import Replay, Window
 from service.model.base import base_subnets, that_fit
+from service.model.graft import is_sound
 from service.model.lineage import Lineage
+from service.model.swaps import planned, window_of
 from service.model.track import Track
 
 # Labels for which a swap is compared with its predecessor, and the fewest and most that are judged.
 PROBATION, _FEWEST, _MOST = 4096, 64, 512
 # "Clearly" is by this factor, and by this many standard errors.
 _FACTOR, _CERTAINTY = 1.5, 4.0
+_MOST_DOUBLINGS = 7
 
 
-def rescue(track: Track, lineage: Lineage, delay: int, window: Callable[[], Window]) -> Challenger | None:
-    """The served losses only raise the suspicion: a change in the world hurts any network. A replay decides."""
-    since, live = track.log.labels.end - lineage.swapped_at, track.engine.network.subnets
-    if since < _FEWEST:
+def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None:
+    """Served losses only raise the suspicion, as a change in the world hurts any network."""
+    scales = track.current_scales()
+    if not is_sound(track.engine):
+        window = window_of(track, lineage.version, scales)
+        return planned(track, window, _base(track), "rollback")()
+    since = track.labels - lineage.swapped_at
+    if is_frozen or since < _FEWEST or track.labels < lineage.trusted_until:
         return None
     recent = track.log.labels.tail(min(since, _MOST))
-    loss, suspects = _typical(recent[:, Label.LOSS]), []
-    if lineage.predecessor is not None and since <= PROBATION:
-        before = track.log.labels.cursor(lineage.swapped_at - _MOST).read(lineage.swapped_at)
-        if loss > _FACTOR * _typical(before[:, Label.LOSS]):
-            suspects.append(lineage.predecessor)
-    if loss > _FACTOR * _typical(recent[:, Label.BASELINE_LOSS]):
-        suspects.append(tuple(base_subnets(Scales(), track.scales, delay)))
+    if not (suspects := _rivals(track, lineage, recent)):
+        return None
+    rows = window_of(track, lineage.version, scales)()
     for subnets in suspects:
-        if set(subnets) != set(live) and (
-            challenger := _if_better(subnets, window(), recent[0, Label.ARRIVAL])
-        ):
+        if challenger := _if_better(subnets, rows, np.quantile(recent[:, Label.POSITION], 0.1)):
             return challenger
+    # A replay is slow, and happens inside a write.
+    lineage.trusted_until = track.labels + (_MOST << min(lineage.acquittals, _MOST_DOUBLINGS))
+    lineage.acquittals += 1
     return None
 
 
+def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[tuple[Subnet, ...]]:
+    """The networks that seem to have done better."""
+    loss, rivals = _typical(recent[:, Label.LOSS]), []
+    if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION:
+        before = track.log.labels.cursor(lineage.swapped_at - _MOST).read(lineage.swapped_at)
+        if loss > _FACTOR * _typical(before[:, Label.LOSS]):
+            rivals.append(lineage.predecessor)
+    if loss > _FACTOR * _typical(recent[:, Label.BASELINE_LOSS]):
+        rivals.append(_base(track))
+    return [subnets for subnets in rivals if set(subnets) != set(track.engine.network.subnets)]
+
+
+def _base(track: Track) -> tuple[Subnet, ...]:
+    return tuple(that_fit(base_subnets(Scales(), track.scales, track.line.delay), track.current_scales()))
+
+
 def _if_better(subnets: tuple[Subnet, ...], window: Window, since: float) -> Challenger | None:
-    trial = Trial(Replay.of(window), that_fit(subnets, window.scales))
-    is_judged = trial.replay.labels[:, Label.ARRIVAL] >= since
-    if is_judged.sum() < _FEWEST // 2:
+    """Judged on the rows from a position on, or on a few more if the window has too few of those."""
+    if len(window.labels) < _FEWEST:
         return None
+    trial = Trial(Replay.of(window), that_fit(subnets, window.scales))
+    positions = trial.replay.labels[:, Label.POSITION]
+    is_judged = positions >= min(since, np.sort(positions)[-_FEWEST])
     served = trial.replay.labels[:, Label.LOSS]
     is_clear = _typical(served[is_judged]) > _FACTOR * _typical(trial.losses[is_judged])
     if is_clear and certainty(-trial.gains(served)[is_judged]) > _CERTAINTY:

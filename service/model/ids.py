@@ -28,6 +28,8 @@ class Plan:
     # For each row, the position of the step that answers it; -1 if it is rejected.
     positions: list[int]
     changes: dict[str, Known]
+    # The ids of the steps that it adds, each after its position.
+    new: list[tuple[int, str]]
     duplicates: int
     rejected: list[Rejected]
 
@@ -39,22 +41,26 @@ class Ids:
         self._order: deque[tuple[int, str]] = deque()
 
     def oldest(self, otherwise: int) -> int:
+        """The position of the oldest step that has an id."""
         return min(self._order[0][0], otherwise) if self._order else otherwise
 
     def plan(self, batch: Batch, rows: int, is_learning: bool, skip: bool) -> Plan:
         """Changes nothing. `rows` is the position of the next step."""
         assert batch.ids is not None and batch.label_only is not None
-        plan, roles = Plan(np.empty(0, np.int64), [], {}, 0, []), []
+        plan, roles = Plan(np.empty(0, np.int64), [], {}, [], 0, []), []
         rest = _digests(batch), batch.labels.tolist(), batch.label_only.tolist(), batch.numbers.tolist()
-        for name, digest, label, is_bare, number in zip(batch.ids, *rest, strict=True):
+        for index, (name, digest, label, is_bare, number) in enumerate(zip(batch.ids, *rest, strict=True)):
             role, position = ADVANCES if is_learning or name else REPEATS, rows
             if name is not None:
                 known = plan.changes.get(name) or self._known.get(name)
                 known = known if known and rows - known[0] <= self._window else None
+                is_bare = is_bare and (known is not None or not _is_whole(batch, index))
                 try:
                     role, (position, digest, label) = _role(known, (rows, digest, label), is_bare)
                     plan.changes[name] = position, digest, label
                     plan.duplicates += role == REPEATS
+                    if position == rows:
+                        plan.new.append((position, name))
                 except Refused as error:
                     message = f"row {number}, column '_id': {shown(name)} {error}"
                     if not skip:
@@ -68,10 +74,8 @@ class Ids:
         return plan
 
     def apply(self, plan: Plan) -> None:
-        for name, known in plan.changes.items():
-            if name not in self._known or self._known[name][0] != known[0]:
-                self._order.append((known[0], name))
-            self._known[name] = known
+        self._order.extend(plan.new)
+        self._known.update(plan.changes)
 
     def expire(self, rows: int) -> None:
         while self._order and rows - self._order[0][0] > self._window:
@@ -80,15 +84,12 @@ class Ids:
                 del self._known[name]
 
     def to_tree(self) -> dict[str, Any]:
-        return {
-            "names": list(self._known),
-            "known": np.array([*zip(*self._known.values(), strict=True)], np.float64),
-        }
+        # From a generator, so that other threads get their turns.
+        fields = np.fromiter((field for known in self._known.values() for field in known), np.float64)
+        return {"names": list(self._known), "known": fields.reshape(-1, 3)}
 
     def load(self, tree: Any, oldest: int, rows: int) -> None:
-        if not tree["names"]:
-            return
-        positions, digests, labels = array_of(tree["known"], np.float64, (3, len(tree["names"])))
+        positions, digests, labels = array_of(tree["known"], np.float64, (len(tree["names"]), 3)).T
         require(((positions >= oldest) & (positions < rows) & (np.abs(digests) < 2**53)).all(), "an id's row")
         require(all(isinstance(name, str) for name in tree["names"]), "an id")
         known = zip(
@@ -113,24 +114,37 @@ def _role(known: Known | None, row: Known, is_bare: bool) -> tuple[int, Known]:
     return known[0], (known[0], known[1], label)
 
 
+def _is_whole(batch: Batch, row: int) -> bool:
+    """Where a model has no inputs, a timestamp or a stream is all that a new row can bring."""
+    is_placed = not math.isnan(batch.times[row]) or bool(batch.streams and batch.streams[row])
+    return is_placed and all(column.is_past for column in batch.schema.columns)
+
+
 def _digests(batch: Batch) -> list[int]:
-    """Past columns are left out: they may come with the label."""
-    counts = np.array([not column.is_past for column in batch.schema.columns] + [True, True])
-    streams = [category_code(name) for name in batch.streams] if batch.streams else np.zeros(len(batch))
-    return _digest(np.column_stack([batch.values, batch.times, streams]) + 0.0, counts).tolist()  # type: ignore[no-any-return]
+    """Of each row's inputs, time and stream. Past columns may come with the label, so they are left out."""
+    counts = np.array([not column.is_past for column in batch.schema.columns], np.bool_)
+    digests: list[int] = _digest(batch.values, batch.times, counts).tolist()
+    if batch.streams:
+        return [
+            digest ^ int(category_code(name)) for digest, name in zip(digests, batch.streams, strict=True)
+        ]
+    return digests
 
 
 @kernel
-def _digest(rows: Numbers, counts: NDArray[np.bool_]) -> NDArray[np.int64]:
+def _digest(values: Numbers, times: Numbers, counts: NDArray[np.bool_]) -> NDArray[np.int64]:
     """Missing values add nothing, so a column that appears later changes no digest. It fits a float64."""
-    bits, width = rows.view(np.uint64), rows.shape[1]
-    digests = np.empty(len(rows), np.int64)
-    for row in range(len(rows)):
+    digests, cell = np.empty(len(times), np.int64), np.empty(1)
+    bits = cell.view(np.uint64)
+    for row in range(len(times)):
         total = np.uint64(0)
-        for column in range(width):
-            if counts[column] and not math.isnan(rows[row, column]):
-                place = np.uint64(column + 3 if column < width - 2 else width - column)
-                code = bits[row, column] ^ (place * np.uint64(0x9E3779B97F4A7C15))
+        for place in range(len(counts) + 1):
+            cell[0] = values[row, place - 1] if place else times[row]
+            if not math.isnan(cell[0]) and (place == 0 or counts[place - 1]):
+                # Zero has two signs.
+                code = (bits[0] if cell[0] else np.uint64(0)) ^ np.uint64(place + 1) * np.uint64(
+                    0x9E3779B97F4A7C15
+                )
                 code = (code ^ (code >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
                 total += (code ^ (code >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
         digests[row] = total >> np.uint64(12)

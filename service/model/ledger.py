@@ -76,6 +76,17 @@ class Ledger:
     def tail(self, count: int) -> Numbers:
         return self.cursor(self.end - count).read(self.end)
 
+    def sample(self, span: int, count: int, newest: int) -> Numbers:
+        """About `count` of the last `span` rows, and all of the `newest`."""
+        cursor = self.cursor(self.end - span)
+        # An odd stride does not fall in step with a day.
+        stride = (self.end - cursor.index) // count | 1
+        index, parts = cursor.index, []
+        for part in cursor.parts(self.end - newest):
+            parts.append(part[-index % stride :: stride])
+            index += len(part)
+        return joined(parts + cursor.parts(self.end), self.width)
+
     def rows_at(self, indexes: NDArray[np.intp]) -> Numbers:
         """The indexes rise."""
         groups = np.split(indexes, np.searchsorted(indexes, [block.first for block in self._blocks][1:]))

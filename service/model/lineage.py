@@ -18,9 +18,12 @@ class Lineage:
     version: Count = 0
     # For each live subnet: the version that it came in, and the labels that had been learned by then.
     since: dict[str, tuple[Count, Count]] = field(default_factory=dict)
-    # The subnets before the last swap, while it is on probation, and the labels that had been learned by then.
+    # The subnets before the last swap, while it is on probation, and the labels learned by then.
     predecessor: tuple[Subnet, ...] | None = None
     swapped_at: Count = 0
+    # Suspicions of the live network that a replay did not bear out, and the labels before the next is heard.
+    acquittals: Count = 0
+    trusted_until: Count = 0
     retired: list[str] = field(default_factory=list)
     # Subnet ids, and the count of labels until which each is barred.
     barred: dict[str, Count] = field(default_factory=dict)
@@ -37,6 +40,7 @@ class Lineage:
         removed = [subnet for subnet in old if subnet.id not in self.since]
         if cause != "rescaled":
             self.predecessor, self.swapped_at = None if cause == "rollback" else old, labels
+            self.acquittals = self.trusted_until = 0
         self.barred = {name: until for name, until in self.barred.items() if until > labels}
         if cause in ("rollback", "manual"):
             self.barred |= {subnet.id: labels + _BARRED_LABELS for subnet in removed}

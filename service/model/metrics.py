@@ -64,7 +64,7 @@ class Curve:
     def _new_points(self, ledger: Ledger) -> list[tuple[int, float, float]]:
         count = (ledger.end - self.labels) // self.labels_a_point
         labels = ledger.cursor(self.labels).read(self.labels + count * self.labels_a_point)
-        if not count or not len(labels):
+        if not 0 < count <= len(labels):
             return []
         # The log may have dropped the first labels of a long point.
         groups = labels[len(labels) % count :].reshape(count, -1, Label.WIDTH)

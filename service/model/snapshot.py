@@ -1,4 +1,4 @@
-"""A whole model as a tree of plain values and arrays. A tree may come from anywhere, so all of it is checked."""
+"""A whole model as a tree of plain values and arrays. It may come from anywhere, so all is checked."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
+from builder.compiled import Numbers
 from builder.engine import Engine
-from builder.network import Network
+from builder.entries import NOBODY
+from builder.network import MAX_SUBNETS, Network
 from builder.scales import Scales
 from builder.spec import FORMAT as SPEC_FORMAT
+from builder.spec import parse
 from builder.subnet import Subnet
 from evolver.challenger import readout_from_tree, readout_to_tree
 from service.errors import Refused
@@ -21,7 +24,7 @@ from service.model.log import Log
 from service.model.metrics import Curve
 from service.model.ring import between, ring_from, room_for
 from service.model.search import Search
-from service.model.timeline import Clock, Ticket
+from service.model.timeline import Clock, Stream, Ticket
 from service.model.track import Track
 from service.model.trees import array_of, fill, require, whole_numbers
 from service.settings import Settings
@@ -56,7 +59,6 @@ def to_tree(model: "Model") -> dict[str, Any]:
         "tickets": between(track.line.tickets, *awaited),
         "kept": between(engine.kept, *awaited),
         "served": between(track.scoring.served, *answered),
-        "ring_length": len(engine.kept),
     }
 
 
@@ -66,14 +68,10 @@ def from_tree(tree: Any, make: "type[Model]") -> "Model":
             raise Refused("the model was saved in a format that this release does not know")
         model = make(Settings(**tree["settings"]))
         model.frozen, model.search = bool(tree["frozen"]), search_from(tree["search"])
-        model.lineage, model.curve = (
-            msgspec.convert(tree["lineage"], Lineage),
-            msgspec.convert(tree["curve"], Curve),
-        )
         _load_network(model.track, tree)
         _load_rows(model, tree)
-        require(set(model.lineage.since) == {subnet.id for subnet in model.subnets}, "the list of subnets")
-        require(model.curve.labels_a_point > 0 and model.curve.labels <= model.labels, "the loss curve")
+        _load_rings(model, tree)
+        _load_past(model, tree)
     except _DAMAGE as error:
         raise Refused(
             f"damaged model: {str(error).splitlines()[0][:200] if str(error) else 'unreadable'}"
@@ -106,6 +104,7 @@ def _shared(track: Track) -> dict[str, Any]:
     scoring = track.scoring
     return {
         "clock": track.line.clock,
+        "firsts": track.line.firsts,
         "tables": track.engine.frame.tables,
         "factors": scoring.intervals.factors,
         "histogram": scoring.intervals.histogram,
@@ -116,58 +115,84 @@ def _shared(track: Track) -> dict[str, Any]:
 
 def _load_network(track: Track, tree: Any) -> None:
     schema, scales = Schema.from_tree(tree["schema"]), msgspec.convert(tree["scales"], Scales)
-    target, default = scales.target, float(tree["default_label"])
-    require(
-        0 <= target.classes <= MAX_CLASSES and target.classes in (0, room_for(max(target.classes, 2))),
-        "classes",
-    )
-    require(not target.classes or schema.task == "classification", "the task")
-    require(
-        not schema.classes or math.isnan(default) or default in range(len(schema.classes)),
-        "the default label",
-    )
-    constants = [scales.step, target.spread, target.variation, *np.ravel([*scales.inputs.values()])]
-    require(np.isfinite(constants).all() and 0 <= target.season < 1e6 and 0 < scales.lanes < 1e6, "a scale")
-    names = [column.name for column in scales.columns]
-    require(names == [column.name for column in schema.columns[: len(names)]], "a column")
-    require(
-        sum(each.is_past for each in schema.columns) <= track.line.tickets.shape[1] - Ticket.PAST, "a column"
-    )
+    _check_scales(scales, schema)
+    default, pasts = float(tree["default_label"]), sum(column.is_past for column in schema.columns)
+    _check_labels(np.array([default]), schema)
+    require(pasts <= track.line.tickets.shape[1] - Ticket.PAST, "a column")
     track.adopt(schema, default)
-    network = Network(msgspec.convert(tree["subnets"], list[Subnet]), scales)
-    track.install(Engine(network, readout_from_tree(tree["readout"], network), len(track.lanes.names), 1))
     lanes = msgspec.convert(tree["lanes"], list[str | None])
-    require(2 <= len(lanes) <= MAX_STREAMS + 1 and lanes[0] is None, "the list of streams")
+    require(2 <= len(lanes) <= MAX_STREAMS + 1 and lanes[NOBODY] is None, "the list of streams")
     track.add_lanes(len(lanes))
     track.lanes = Lanes(lanes)
     require(len(track.lanes.of_name) + len(track.lanes.free) + 1 == len(lanes), "the list of streams")
+    network = Network(msgspec.convert(tree["subnets"], list[Subnet]), scales)
+    track.install(Engine(network, readout_from_tree(tree["readout"], network), len(lanes), 1))
+
+
+def _check_scales(scales: Scales, schema: Schema) -> None:
+    target = scales.target
+    require(
+        target.classes in (0, *(room_for(count) for count in range(2, MAX_CLASSES + 1))),
+        "the count of classes",
+    )
+    task = "classification" if target.classes else "regression"
+    require(not target.is_known or schema.task == task, "the task")
+    sizes = [scales.step, target.spread, target.variation, *(spread for _, spread in scales.inputs.values())]
+    centres = [centre for centre, _ in scales.inputs.values()] + [target.centre] * (
+        not math.isnan(target.centre)
+    )
+    require(np.isfinite(sizes + centres).all() and min(sizes) >= 0, "a scale")
+    require(0 <= target.season < 1e6 and 0 < scales.lanes < 1e6, "a scale")
+    named, own = ([(each.name, each.is_category) for each in owner.columns] for owner in (scales, schema))
+    require(named == own[: len(named)] and scales.inputs.keys() <= scales.indexes.keys(), "a column")
+
+
+def _check_labels(labels: Numbers, schema: Schema) -> None:
+    """NaN is no label."""
+    require(not np.isinf(labels).any(), "a label")
+    if schema.task != "regression":
+        whole_numbers(labels[~np.isnan(labels)], len(schema.classes))
 
 
 def _load_rows(model: "Model", tree: Any) -> None:
-    track, classes = model.track, min(model.track.line.classes, len(model.schema.classes))
+    track, schema = model.track, model.schema
     for part, arrays in (("by_lane", _by_lane(track)), ("shared", _shared(track))):
         for name, array in arrays.items():
             fill(array, tree[part][name])
-    require(
-        not np.isnan(track.engine.frame.state).any() and not np.isnan(track.engine.frame.tables).any(),
-        "state",
-    )
-    track.log = Log.from_tree(tree["log"], len(track.lanes.names), classes)
-    rings = {"tickets": track.line.tickets, "kept": track.engine.kept, "served": track.scoring.served}
-    rows = {
-        name: array_of(tree[name], ring.dtype.type, (None, ring.shape[1])) for name, ring in rings.items()
-    }
-    clock, awaited, length = track.line.clock, len(rows["tickets"]), int(tree["ring_length"])
+    frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
+    require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
+    is_open = np.array([name is not None for name in track.lanes.names])
+    require(((streams[:, Stream.AGE] >= 1) == is_open).all() and not streams[~is_open].any(), "a stream")
+    classes = None if schema.task == "regression" else len(schema.classes)
+    track.log = Log.from_tree(tree["log"], len(streams), len(schema.columns), classes)
     require((clock[Clock.ROWS], clock[Clock.LABELS]) == track.log.mark, "the count of rows")
-    require(
-        track.rows - track.awaited_from == awaited == len(rows["kept"]) <= len(rows["served"]),
-        "an awaited row",
+    require(clock.min() >= 0 and clock[Clock.BORN] <= track.labels and clock[Clock.WILD] < 2**50, "a count")
+    track.awaited_from = int(clock[Clock.OLDEST])
+
+
+def _load_rings(model: "Model", tree: Any) -> None:
+    track = model.track
+    rings = {"tickets": track.line.tickets, "kept": track.engine.kept, "served": track.scoring.served}
+    tickets, kept, served = (
+        array_of(tree[name], ring.dtype.type, (None, ring.shape[1])) for name, ring in rings.items()
     )
+    awaited = track.rows - track.awaited_from
+    require(awaited == len(tickets) == len(kept) <= len(served) <= track.rows, "the count of awaited rows")
+    require(np.isfinite(kept).all() and not np.isinf(tickets).any(), "an awaited row")
+    _check_labels(tickets[:, Ticket.LABEL], model.schema)
+    track.line = track.line._replace(tickets=ring_from(tickets, track.rows))
+    track.scoring = track.scoring._replace(served=ring_from(served, track.rows))
+    track.engine.kept = ring_from(kept, track.rows)
+    model.ids.load(tree["ids"], track.rows - len(served), track.rows)
+
+
+def _load_past(model: "Model", tree: Any) -> None:
+    model.lineage = lineage = msgspec.convert(tree["lineage"], Lineage)
+    require(set(lineage.since) == {subnet.id for subnet in model.subnets}, "the list of subnets")
     require(
-        len(rows["served"]) <= min(length, track.rows) and length == room_for(length) <= 1 << 23, "a ring"
+        lineage.swapped_at <= model.labels and len(lineage.predecessor or ()) <= MAX_SUBNETS, "the last swap"
     )
-    if model.schema.task == "classification":
-        whole_numbers(np.nan_to_num(rows["tickets"][:, Ticket.LABEL]), max(len(model.schema.classes), 1))
-    tickets, track.engine.kept, served = (ring_from(each, track.rows, length) for each in rows.values())
-    track.line, track.scoring = track.line._replace(tickets=tickets), track.scoring._replace(served=served)
-    model.ids.load(tree["ids"], track.rows - len(rows["served"]), track.rows)
+    for spec in lineage.retired:
+        parse(spec)
+    model.curve = curve = msgspec.convert(tree["curve"], Curve)
+    require(curve.labels_a_point > 0 and curve.labels <= model.labels, "the loss curve")

@@ -14,8 +14,12 @@ from service.model.ring import at
 ADVANCES, AWAITS, REPEATS = -1, -2, -3
 # Each row can make this many labels known: its stream's, a default one, and one held too long.
 LABELS_A_ROW = 3
-# A delayed label is given up after this many rows, in case its stream has stopped.
-MAX_HELD_ROWS = 1 << 20
+# Labels from the birth of a model to its first milestone.
+FIRST_MILESTONE = 4
+# A stream may have stopped, so a delayed label waits only for a few delays of every lane, within bounds.
+_HELD_DELAYS, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS = 2, 1 << 14, (1 << 20) - 1024
+# A larger label is taken as this, so that no square or sum of squares overflows.
+_MAX_LABEL = 1e100
 _FIRST_SLOT = 1 << 30
 _LEVEL_RATE, _LEVEL_JUMP = 0.01, 16.0
 
@@ -24,23 +28,32 @@ _LEVEL_RATE, _LEVEL_JUMP = 0.01, 16.0
 class Stream:
     """A stream is a row of float64. All zero, but for its code, it has had no rows."""
 
-    CODE, AGE, TIME, SLOT, SEEN, LABELS, LAST, LAST_POSITION, LEVEL, SPREAD, HELD, HEAD, TAIL, WIDTH = range(
-        14
-    )
+    CODE, AGE, TIME, SLOT = range(4)
+    # The positions of its first step, its newest, and the newest that has a label.
+    FIRST, SEEN, LAST_POSITION = range(4, 7)
+    LABELS, LAST, LEVEL, SPREAD = range(7, 11)
+    # The queue of its steps whose labels are held back.
+    HELD, HEAD, TAIL, WIDTH = range(11, 15)
 
 
 @constants
 class Ticket:
     """So is a step whose label is to come. Its past columns follow. NEXT links a stream's delayed rows."""
 
-    IS_AWAITED, IS_HELD, LANE, CODE, SLOT, LEVEL, SPREAD, LABEL, NEXT, PAST = range(10)
+    IS_AWAITED, IS_HELD, LANE, SLOT, LEVEL, SPREAD, LABEL, NEXT, PAST = range(9)
 
 
 @constants
 class Clock:
-    """The run stops for a check when ROWS and LABELS reach NEXT_CHECK together, or WILD reaches NEXT_WILD."""
+    """The counts of a whole model. OLDEST is the position of the oldest step whose label is to come."""
 
-    ROWS, LABELS, PENDING, OLDEST, NEXT_CHECK, WILD, NEXT_WILD, WIDTH = range(8)
+    ROWS, LABELS, PENDING, OLDEST = range(4)
+    # The run stops for a check when ROWS + LABELS, WILD values or LABELS reach these.
+    NEXT_CHECK, NEXT_WILD, NEXT_MILESTONE, WILD = range(4, 8)
+    # Rows that are all alike teach nothing: until one HAS_MOVED, the model is BORN anew at each label.
+    HAS_MOVED, BORN = range(8, 10)
+    # The position before which an input was in another range altogether.
+    JUMPED, WIDTH = range(10, 12)
 
 
 class Timeline(NamedTuple):
@@ -51,6 +64,8 @@ class Timeline(NamedTuple):
     pasts: Indexes  # the columns that are known only afterwards
     # [low or high, column and then the label]: the values that the network's scales expect.
     limits: Numbers
+    # The first value of each column, and then of the label.
+    firsts: Numbers
     step: float
     delay: int
     label_window: int
@@ -91,8 +106,14 @@ def describe(line: Timeline, lanes: Indexes, times: Numbers, values: Numbers) ->
 
 @inline
 def _note(line: Timeline, column: int, value: float) -> None:
-    if not (math.isnan(value) or line.limits[0, column] <= value <= line.limits[1, column]):
-        line.clock[Clock.WILD] += 1
+    if math.isnan(value):
+        return
+    if math.isnan(line.firsts[column]):
+        line.firsts[column] = value
+    # One class throughout says something of moving inputs: the other is rare. One number says nothing.
+    if value != line.firsts[column] and (line.classes or column == len(line.firsts) - 1):
+        line.clock[Clock.HAS_MOVED] = 1
+    line.clock[Clock.WILD] += not line.limits[0, column] <= value <= line.limits[1, column]
 
 
 @inline
@@ -115,7 +136,7 @@ def _reveal(line: Timeline, position: int, labels: Numbers, count: int) -> int:
     ticket = at(line.tickets, position)
     lane, label = bounded(ticket[Ticket.LANE], len(line.streams)), ticket[Ticket.LABEL]
     stream = line.streams[lane]
-    is_there = lane != NOBODY and stream[Stream.CODE] == ticket[Ticket.CODE]
+    is_there = stream[Stream.AGE] > 0 and position >= stream[Stream.FIRST]
     is_newest = is_there and position >= stream[Stream.LAST_POSITION]
     for index in range(len(line.pasts)):
         if is_newest and not math.isnan(ticket[Ticket.PAST + index]):
@@ -134,6 +155,9 @@ def _reveal(line: Timeline, position: int, labels: Numbers, count: int) -> int:
     line.clock[Clock.LABELS] += 1
     line.clock[Clock.PENDING] -= 1
     _note(line, line.limits.shape[1] - 1, label)
+    if not line.clock[Clock.HAS_MOVED] and line.clock[Clock.LABELS] > 1:
+        line.clock[Clock.BORN] = line.clock[Clock.LABELS] - 1
+        line.clock[Clock.NEXT_MILESTONE] = line.clock[Clock.BORN] + FIRST_MILESTONE
     if line.classes and label >= line.classes:
         line.clock[Clock.NEXT_CHECK] = 0
     return count + 1
@@ -141,7 +165,7 @@ def _reveal(line: Timeline, position: int, labels: Numbers, count: int) -> int:
 
 @inline
 def _take_label(line: Timeline, ticket: Numbers, label: float, values: Numbers) -> None:
-    ticket[Ticket.IS_AWAITED], ticket[Ticket.LABEL] = 0, label
+    ticket[Ticket.IS_AWAITED], ticket[Ticket.LABEL] = 0, clip(label, _MAX_LABEL)
     for index in range(len(line.pasts)):
         if not math.isnan(values[line.pasts[index]]):
             ticket[Ticket.PAST + index] = values[line.pasts[index]]
@@ -151,6 +175,8 @@ def _take_label(line: Timeline, ticket: Numbers, label: float, values: Numbers) 
 def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: float, awaits: bool) -> int:
     """Moves a stream on by a step. Returns the position of its row whose delay is now over, or -1."""
     stream, position = line.streams[lane], line.clock[Clock.ROWS]
+    if stream[Stream.AGE] == 0:
+        stream[Stream.FIRST] = position
     stream[Stream.AGE], stream[Stream.SEEN] = stream[Stream.AGE] + 1, position
     stream[Stream.TIME], stream[Stream.SLOT] = step[Step.TIME], step[Step.SLOT]
     for column in range(len(values)):
@@ -163,7 +189,7 @@ def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: f
         ticket[field] = math.nan
     _take_label(line, ticket, label, values)
     ticket[Ticket.IS_AWAITED], ticket[Ticket.IS_HELD] = awaits, 1
-    ticket[Ticket.LANE], ticket[Ticket.CODE], ticket[Ticket.SLOT] = lane, step[Step.STREAM], step[Step.SLOT]
+    ticket[Ticket.LANE], ticket[Ticket.SLOT] = lane, step[Step.SLOT]
     ticket[Ticket.LEVEL], ticket[Ticket.SPREAD] = step[Step.LEVEL], step[Step.SPREAD]
     line.clock[Clock.ROWS] += 1
     line.clock[Clock.PENDING] += awaits or not math.isnan(label)
@@ -190,10 +216,12 @@ def _expire(line: Timeline, labels: Numbers, count: int) -> int:
     position = rows - 1 - line.label_window
     ticket = at(line.tickets, position)
     if position >= line.clock[Clock.OLDEST] and ticket[Ticket.IS_AWAITED]:
-        ticket[Ticket.IS_AWAITED], ticket[Ticket.LABEL] = 0, line.default_label
+        ticket[Ticket.IS_AWAITED], ticket[Ticket.LABEL] = 0, clip(line.default_label, _MAX_LABEL)
         line.clock[Clock.PENDING] -= math.isnan(line.default_label)
         count = _reveal(line, position, labels, count)
-    position = rows - MAX_HELD_ROWS
+    position = rows - min(
+        max(_HELD_DELAYS * line.delay * len(line.streams), _FEWEST_HELD_ROWS), _MOST_HELD_ROWS
+    )
     ticket = at(line.tickets, position)
     if position >= line.clock[Clock.OLDEST] and ticket[Ticket.IS_HELD]:
         stream = line.streams[bounded(ticket[Ticket.LANE], len(line.streams))]
@@ -208,7 +236,7 @@ def _expire(line: Timeline, labels: Numbers, count: int) -> int:
 def advance(
     line: Timeline, lanes: Indexes, times: Numbers, values: Numbers, truths: Numbers, roles: NDArray[np.int64]
 ) -> tuple[int, Numbers, Numbers, bool]:
-    """Takes rows until a check is due. Returns how many, their steps, the labels that became known, and if one is."""
+    """Takes rows until a check is due. Returns how many, their steps, the new labels, and if one is."""
     steps = np.empty((len(lanes), Step.VALUES + line.known.shape[1]))
     labels = np.empty((LABELS_A_ROW * len(lanes), Label.WIDTH))
     clock, row, stepped, count, is_due = line.clock, 0, 0, 0, False
@@ -230,4 +258,5 @@ def advance(
         row += 1
         is_due = clock[Clock.ROWS] + clock[Clock.LABELS] >= clock[Clock.NEXT_CHECK]
         is_due |= clock[Clock.WILD] >= clock[Clock.NEXT_WILD]
+        is_due |= count > 0 and clock[Clock.LABELS] >= clock[Clock.NEXT_MILESTONE]
     return row, steps[:stepped], labels[:count], is_due

@@ -1,4 +1,6 @@
-"""The path of a row through a model: timeline, engine, scoring, log. It owns the arrays, and keeps them in step."""
+"""The path of a row through a model: timeline, engine, scoring, log. It keeps their arrays in step."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,20 +42,26 @@ class Track:
         pasts = list(settings.columns.values()).count("past")
         clock = np.zeros(Clock.WIDTH, np.int64)
         clock[Clock.NEXT_WILD] = 1
-        arrays = (
-            np.zeros((lanes, Stream.WIDTH)),
-            np.empty((lanes, 0)),
-            np.zeros((1, Ticket.PAST + pasts)),
-            clock,
-        )
-        window = settings.label_window or DEFAULT_LABEL_WINDOW
         self.line = Timeline(
-            *arrays, np.empty(0, np.int32), np.empty((2, 1)), 0.0, settings.delay, window, np.nan, 0
+            streams=np.zeros((lanes, Stream.WIDTH)),
+            known=np.empty((lanes, 0)),
+            tickets=np.zeros((1, Ticket.PAST + pasts)),
+            clock=clock,
+            pasts=np.empty(0, np.int32),
+            limits=np.empty((2, 1)),
+            firsts=np.full(1, np.nan),
+            step=0.0,
+            delay=settings.delay,
+            label_window=settings.label_window or DEFAULT_LABEL_WINDOW,
+            default_label=np.nan,
+            classes=0,
         )
         served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
         self.scoring = Scoring(
             served, blank_intervals(lanes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered
         )
+        # As the clock has it, but only once the log has caught up, so that another thread may read it.
+        self.awaited_from = 0
         self.install(self.engine)
 
     @property
@@ -65,23 +73,29 @@ class Track:
         return self.log.mark[0]
 
     @property
-    def awaited_from(self) -> int:
-        return int(self.line.clock[Clock.OLDEST])
+    def labels(self) -> int:
+        return self.log.mark[1]
+
+    def current_scales(self) -> Scales:
+        """For a new network: it can read every column, and has room for every stream."""
+        return replace(self.scales, columns=self.schema.columns, lanes=len(self.lanes.names))
 
     def adopt(self, schema: Schema, default_label: float) -> None:
         self.schema, known = schema, self.line.known
-        known = np.pad(known, ((0, 0), (0, len(schema.columns) - known.shape[1])), constant_values=np.nan)
+        if more := len(schema.columns) - known.shape[1]:
+            known = np.pad(known, ((0, 0), (0, more)), constant_values=np.nan)
+        firsts = np.insert(self.line.firsts, -1, np.full(more, np.nan))
         pasts = np.flatnonzero([column.is_past for column in schema.columns]).astype(np.int32)
-        limits = expected_ranges(self.scales, schema)
+        limits = expected_ranges(self.scales, schema.columns)
         self.line = self.line._replace(
-            known=known, pasts=pasts, limits=limits, default_label=float(default_label)
+            known=known, pasts=pasts, limits=limits, firsts=firsts, default_label=float(default_label)
         )
 
     def install(self, engine: Engine) -> None:
         self.engine, scales, scoring = engine, engine.network.scales, self.scoring
         classes = scales.target.classes
         self.line = self.line._replace(
-            limits=expected_ranges(scales, self.schema), step=scales.step, classes=classes
+            limits=expected_ranges(scales, self.schema.columns), step=scales.step, classes=classes
         )
         more = classes - scoring.successions.shape[1]
         wider = max(Served.ANSWER + classes - scoring.served.shape[1], 0)
@@ -99,32 +113,43 @@ class Track:
         answers = self.engine.peek(self.history, steps)
         return answers if self.line.classes else with_bounds(self.scoring, steps, answers, coverage)
 
+    def served(self, positions: list[int]) -> Numbers:
+        """The answers that were given to these steps."""
+        ring = self.scoring.served
+        return ring.take([position % len(ring) for position in positions], axis=0)[:, Served.ANSWER :]
+
     def advance(
         self, batch: Batch, start: int, roles: NDArray[np.int64], coverage: float, keep_from: int
     ) -> tuple[int, Numbers, int, bool]:
-        """Takes some of the rows from `start`, whose roles are given. Answers since `keep_from` stay in the ring.
+        """Takes some rows from `start`, whose roles are given. Answers since `keep_from` stay in the ring.
 
-        Returns how many it took, the answers to their steps, how many drifts they showed, and if a check is due.
+        Returns how many it took, the answers to their steps, the drifts they showed, and if a check is due.
         """
         lanes = self._lanes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
         end = start + len(lanes)
-        if (needed := self.rows + len(lanes) - keep_from) > len(self.scoring.served):
-            self.reserve(room_for(needed))
+        self._reserve(self.rows + len(lanes), keep_from)
         rows = batch.times[start:end], batch.values[start:end], batch.labels[start:end]
         taken, steps, labels, is_due = advance(self.line, lanes, *rows, roles)
         answers = self.engine.advance(self.history, steps, labels)
         table, drifts = score(self.scoring, steps, answers, labels, coverage)
         self.log.append(steps, labels)
+        self.awaited_from = self.line.clock.item(Clock.OLDEST)
         if taken < len(lanes):
             self._close_unused(lanes[taken:])
         return taken, table, drifts, is_due
 
-    def reserve(self, length: int) -> None:
-        self.line = self.line._replace(tickets=enlarged(self.line.tickets, length))
-        self.scoring = self.scoring._replace(served=enlarged(self.scoring.served, length))
-        self.engine.kept = enlarged(self.engine.kept, length)
+    def _reserve(self, end: int, keep_from: int) -> None:
+        """Makes room in the rings for the steps before `end`."""
+        awaited = end - self.awaited_from
+        if awaited > len(self.line.tickets):
+            self.line = self.line._replace(tickets=enlarged(self.line.tickets, awaited))
+        if awaited > len(self.engine.kept):
+            self.engine.kept = enlarged(self.engine.kept, awaited)
+        if (answered := max(awaited, end - keep_from)) > len(self.scoring.served):
+            self.scoring = self.scoring._replace(served=enlarged(self.scoring.served, answered))
 
     def add_lanes(self, count: int) -> None:
+        """Up to this count."""
         more = (0, count - len(self.lanes.names)), (0, 0)
         self.lanes = Lanes(self.lanes.names + [None] * more[0][1])
         streams, known = (
@@ -141,7 +166,7 @@ class Track:
         self.history = resized_history(self.history, count, depth)
 
     def _lanes_for(self, streams: list[str] | None, roles: NDArray[np.int64]) -> Indexes:
-        """For the first rows, up to one that needs more room. Room is made for a row only when it is the next."""
+        """For the first rows, up to one that needs more room, which is made only when it is the next."""
         lanes = self.lanes.find(streams, len(roles))
         if (streams is None and lanes[0] != NOBODY) or lanes.all():
             return lanes
@@ -168,7 +193,7 @@ class Track:
             self._close(oldest.tolist())
 
     def _close_unused(self, lanes: Indexes) -> None:
-        """Those opened for rows that a check came before: it has to see the model as a shorter batch leaves it."""
+        """Those opened for rows after a check, which has to see the model as a shorter batch leaves it."""
         unused = lanes[(self.line.streams[lanes, Stream.AGE] == 0) & (lanes != NOBODY)]
         self._close(np.unique(unused).tolist())
 

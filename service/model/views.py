@@ -112,16 +112,21 @@ def recent(model: "Model", limit: int, stream: str | None) -> Json:
     else:
         lane, parts = lanes.of_name.get(stream, -1), log.labels.cursor().parts(log.labels.end)
         labels = np.concatenate([log.labels.tail(0), *(part[part[:, Label.LANE] == lane] for part in parts)])
-    labels = labels[labels[:, Label.POSITION] >= log.steps.first][-limit:]
+        labels = labels[labels[:, Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]]
+    labels = labels[labels[:, Label.POSITION] >= log.steps.first][::-1][:limit]
     labels = labels[np.argsort(labels[:, Label.POSITION])]
     steps = log.steps.rows_at(labels[:, Label.POSITION].astype(int))
     times = format_times(steps[:, Step.TIME], model.settings, model.schema)
     rows = []
     for label, served, time in zip(labels.tolist(), steps[:, Step.SERVED].tolist(), times, strict=True):
+        lane = int(label[Label.LANE])
+        is_there = (
+            model.settings.stream and label[Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]
+        )
         rows.append(
             {
                 "row": int(label[Label.POSITION]) + 1,
-                "stream": lanes.names[int(label[Label.LANE])] if model.settings.stream else None,
+                "stream": lanes.names[lane] if is_there else None,
                 "time": time,
                 "label": _label(model, label[Label.VALUE]),
                 "value": _label(model, served),

@@ -1,0 +1,79 @@
+"""The steps of a swap: a window of rows, a challenger planned on it, and the commit."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from builder.errors import SpecError
+from builder.scales import Scales
+from builder.subnet import Subnet
+from evolver.challenger import Challenger
+from evolver.trial import Trial
+from evolver.window import Replay, Window
+from service.errors import Refused
+from service.model.excerpt import WINDOW_LABELS
+from service.model.graft import Graft, is_sound
+from service.model.lineage import Lineage
+from service.model.metrics import RECENT_LABELS, metrics
+from service.model.scaling import forget_old_ranges
+from service.model.timeline import Clock
+from service.model.track import Track
+
+# Steps and labels from a swap to the first check of the new network.
+_FIRST_CHECK = 256
+
+
+def window_of(
+    track: Track, version: int, scales: Scales, labels: int = WINDOW_LABELS, steps: int | None = None
+) -> Callable[[], Window]:
+    """Quick. What it returns is slow, and may run in any thread. It looks `steps` behind the awaited rows."""
+    line, depth, known, awaited_from = track.line, track.history.shape[1], track.labels, track.awaited_from
+    excerpt = track.log.excerpt(0 if steps is None else awaited_from - steps)
+    settled = None if math.isnan(line.default_label) else awaited_from
+    jumped_at = int(line.clock[Clock.JUMPED])
+
+    def window() -> Window:
+        entries = excerpt.newest(labels, known, line.delay, settled)
+        forget_old_ranges(entries[0], scales, jumped_at)
+        return Window(*entries, scales, depth, version, known, awaited_from)
+
+    return window
+
+
+def planned(
+    track: Track, window: Callable[[], Window], subnets: Iterable[Subnet], cause: str
+) -> Callable[[], Challenger]:
+    """Quick. What it returns is slow, and may run in any thread."""
+    recent = metrics(track.log.labels.tail(RECENT_LABELS), track.line.classes)
+    loss_before = recent["loss"] if recent and recent["loss"] is not None else math.nan
+
+    def challenger() -> Challenger:
+        try:
+            distinct: dict[str, Subnet] = {}
+            for subnet in subnets:
+                distinct.setdefault(subnet.id, subnet)
+            return Challenger.of(Trial(Replay.of(window()), distinct.values()), cause, loss_before)
+        except SpecError as error:
+            raise Refused(f"bad spec: {error}") from None
+
+    return challenger
+
+
+def with_typed(kept: list[Subnet], specs: Sequence[str]) -> Iterable[Subnet]:
+    """Parses the specs only when asked for them, which is in the slow part of a swap."""
+    yield from kept
+    yield from (Subnet.typed(spec, "manual") for spec in specs)
+
+
+def commit(track: Track, lineage: Lineage, graft: Graft, inherits: bool = True) -> dict[str, Any]:
+    """Returns the swap's event."""
+    graft.catch_up()
+    if not graft.is_forced and not is_sound(graft.engine):
+        raise Refused("the challenger is unsound: its weights are not finite")
+    if inherits and is_sound(track.engine):
+        graft.engine.inherit(track.engine)
+    event = lineage.record(track.engine.network.subnets, graft.challenger, track.rows, track.labels)
+    track.install(graft.engine)
+    clock = track.line.clock
+    clock[Clock.NEXT_CHECK] = min(clock[Clock.NEXT_CHECK], track.rows + track.labels + _FIRST_CHECK)
+    return event

@@ -1,0 +1,97 @@
+"""What a model does for itself between two rows: it trims its log, rescales, and takes back a bad network.
+
+The rows alone decide when, so it never matters how they were cut into batches.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from builder.entries import Label
+from builder.network import Network
+from builder.scales import Scales
+from service.model import swaps
+from service.model.base import base_subnets, that_fit
+from service.model.graft import Graft
+from service.model.guard import rescue
+from service.model.lineage import Lineage
+from service.model.scaling import JUMP_ROWS, Sample, jumps, mended, refitted
+from service.model.timeline import FIRST_MILESTONE, Clock
+from service.model.track import Track
+
+# Steps and labels between two routine checks.
+_CHECK_EVERY = 1024
+# Milestones are counted in labels, each this many times the one before.
+_MILESTONE_RATIO, _LAST_MILESTONE = 4, 256
+_YOUNG_ROWS = 2048
+# After this many identical rows, the first that differs starts the model afresh.
+_DORMANT = 64
+# A rescaling happens inside a write, so it learns from fewer labels and steps than other swaps do.
+_RESCALE_LABELS, _RESCALE_STEPS = 4096, 32_768
+_NEVER = 1 << 62
+
+
+def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] | None:
+    """Returns the event, if it made a swap."""
+    clock, log = track.line.clock, track.log
+    age = track.labels - int(clock[Clock.BORN])
+    is_routine, is_milestone = _schedule(track, age)
+    log.trim(len(track.lanes.of_name), len(track.scales.inputs), track.awaited_from)
+    if not track.labels:
+        return None
+    is_waking = is_milestone and age < _MILESTONE_RATIO * FIRST_MILESTONE and clock[Clock.BORN] >= _DORMANT
+    if is_waking:
+        log.drop_before(int(log.labels.tail(age - 1)[:, Label.POSITION].min(initial=track.awaited_from)))
+    scales = track.current_scales()
+    new = _rescaled(track, scales, age, is_milestone)
+    if new is not scales or is_waking or _has_outgrown_tables(track):
+        return _rescale(track, lineage, new, inherits=not is_waking)
+    if is_routine and (challenger := rescue(track, lineage, is_frozen)):
+        return swaps.commit(track, lineage, Graft(challenger, track, is_forced=True))
+    return None
+
+
+def _schedule(track: Track, age: int) -> tuple[bool, bool]:
+    """Sets the next check. Returns whether this one is routine, and whether it is at a milestone."""
+    clock, entries = track.line.clock, track.rows + track.labels
+    is_routine, is_milestone = entries >= clock[Clock.NEXT_CHECK], track.labels >= clock[Clock.NEXT_MILESTONE]
+    if is_routine:
+        clock[Clock.NEXT_CHECK], clock[Clock.WILD] = entries + min(entries, _CHECK_EVERY), 0
+    if is_milestone:
+        later = track.labels + max(age * (_MILESTONE_RATIO - 1), FIRST_MILESTONE - age)
+        clock[Clock.NEXT_MILESTONE] = later if age < _LAST_MILESTONE else _NEVER
+    clock[Clock.NEXT_WILD] = max(2 * clock[Clock.WILD], 1)
+    return is_routine, is_milestone
+
+
+def _rescaled(track: Track, scales: Scales, age: int, is_milestone: bool) -> Scales:
+    """The same scales, if they will do."""
+    clock = track.line.clock
+    sample = Sample.of(track.log, scales, int(clock[Clock.JUMPED]))
+    if is_milestone or not scales.target.is_known:
+        return refitted(scales, sample, track.schema, is_final=age >= _LAST_MILESTONE)
+    is_young = age < _LAST_MILESTONE and track.rows - track.log.steps.first < _YOUNG_ROWS
+    if not is_young and (leapt := jumps(scales, sample)):
+        clock[Clock.JUMPED] = track.rows - JUMP_ROWS
+        scales = replace(scales, inputs=scales.inputs | leapt)
+        sample = Sample.of(track.log, scales, track.rows - JUMP_ROWS)
+    return mended(scales, sample, track.schema, is_young)
+
+
+def _has_outgrown_tables(track: Track) -> bool:
+    """Those that are keyed by the stream."""
+    names = (placed.token.name for placed in track.engine.network.wiring.placed.values())
+    return len(track.lanes.names) > 2 * track.scales.lanes and "stream" in names
+
+
+def _rescale(track: Track, lineage: Lineage, scales: Scales, inherits: bool) -> dict[str, Any]:
+    live = track.engine.network
+    subnets = that_fit([*live.subnets, *base_subnets(live.scales, scales, track.line.delay)], scales)
+    window = swaps.window_of(track, lineage.version, scales, _RESCALE_LABELS, _RESCALE_STEPS)
+    challenger = swaps.planned(track, window, subnets, "rescaled")()
+    if inherits and track.awaited_from == track.rows and not _needs_warming(Network(subnets, scales), live):
+        challenger = replace(challenger, warm_from=track.rows)
+    return swaps.commit(track, lineage, Graft(challenger, track, is_forced=True), inherits)
+
+
+def _needs_warming(network: Network, live: Network) -> bool:
+    return any(name not in live.parts for name, part in network.parts.items() if part.state or part.table)
