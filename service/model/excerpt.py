@@ -20,7 +20,7 @@ class Excerpt(NamedTuple):
     steps: list[Numbers]
     labels: list[Numbers]
 
-    def newest(self, limit: int, seed: int, delay: int, settled: int | None) -> tuple[Numbers, Numbers]:
+    def newest(self, limit: int, seed: int, settled: int | None = None) -> tuple[Numbers, Numbers]:
         """Up to `limit` of the newest labels of a sample of streams, and those streams' steps among them.
 
         Where a default label stands in for those that never come, the labels that have come are a biased
@@ -41,8 +41,7 @@ class Excerpt(NamedTuple):
         steps = self._steps_at(positions)
         steps[:, Step.LANE] = np.cumsum(is_chosen)[lanes[positions - oldest]]
         labels[:, Label.LANE] = steps[places, Step.LANE]
-        latest = max(_LATEST, (delay + 1) * int(is_chosen.sum()) if delay else 0)
-        return steps, _hastened(labels, places, positions, latest, is_even=settled is not None)
+        return steps, labels
 
     def _steps_at(self, positions: NDArray[np.intp]) -> Numbers:
         ends = np.searchsorted(positions, [part[-1, Step.POSITION] + 1 for part in self.steps])
@@ -76,12 +75,13 @@ def _fullest(positions: NDArray[np.intp], labelled: Numbers) -> NDArray[np.intp]
     return positions[places[firsts[last]] : places[last] + 1]
 
 
-def _hastened(
-    labels: Numbers, places: NDArray[np.intp], positions: NDArray[np.intp], latest: int, is_even: bool
-) -> Numbers:
-    """With none later than `latest` steps of the window. If `is_even`, all are as late as the usual one."""
+def hastened(steps: Numbers, labels: Numbers, delay: int, is_even: bool) -> Numbers:
+    """A window's labels, with none very late. If `is_even`, all are as late as the usual one."""
     if not len(labels):
         return labels
+    positions = np.ascontiguousarray(steps[:, Step.POSITION])
+    places = np.searchsorted(positions, labels[:, Label.POSITION])
+    latest = max(_LATEST, (delay + 1) * int(steps[:, Step.LANE].max()) if delay else 0)
     lateness = np.searchsorted(positions, labels[:, Label.ARRIVAL]) - places
     wanted = np.minimum(int(np.median(lateness)) if is_even else lateness, latest)
     arrivals = positions.take(places + wanted - 1, mode="clip") + 1

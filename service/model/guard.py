@@ -29,7 +29,7 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
     if not is_sound(track.engine):
         window = window_of(track, lineage.version, scales)
         return planned(track, window, _base(track), "rollback")()
-    since = track.labels - lineage.swapped_at
+    since = track.labels - lineage.changed_at
     if is_frozen or since < _FEWEST or track.labels < lineage.trusted_until:
         return None
     recent = track.log.labels.tail(min(since, _MOST))

@@ -24,6 +24,7 @@ from service.model.answers import Answers, answers_of
 from service.model.drift import Watcher
 from service.model.forecast import Forecast as Forecast
 from service.model.forecast import forecast
+from service.model.forecasting.calibration import Calibration
 from service.model.graft import Graft
 from service.model.ids import Ids, Plan
 from service.model.lineage import Lineage
@@ -52,6 +53,7 @@ class Model:
         self.settings, self.frozen = settings, False
         self.track, self.lineage, self.search, self.curve = Track(settings), Lineage(), Search(), Curve()
         self.ids = Ids(self.track.line.label_window)
+        self._calibration = Calibration()
         self._events: list[dict[str, Any]] = []
         self._job: tuple[Brief, int, bool] | None = None
 
@@ -131,7 +133,9 @@ class Model:
         coverage: float = 0.9,
     ) -> Forecast:
         """Only reads."""
-        names, times, horizons, table = forecast(self.track, steps, streams, rows, fill, coverage)
+        names, times, horizons, table = forecast(
+            self.track, steps, streams, rows, fill, coverage, self.lineage, self._calibration
+        )
         shown = [name if self.settings.stream else None for name in names]
         return Forecast(shown, times, horizons, answers_of([table], self.schema))
 

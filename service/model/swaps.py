@@ -11,7 +11,7 @@ from evolver.challenger import Challenger
 from evolver.trial import Trial
 from evolver.window import Replay, Window
 from service.errors import Refused
-from service.model.excerpt import WINDOW_LABELS
+from service.model.excerpt import WINDOW_LABELS, hastened
 from service.model.graft import Graft, is_sound
 from service.model.lineage import Lineage
 from service.model.metrics import RECENT_LABELS, metrics
@@ -24,7 +24,7 @@ _FIRST_CHECK = 256
 
 
 def window_of(
-    track: Track, version: int, scales: Scales, labels: int = WINDOW_LABELS, steps: int | None = None
+    track: Track, version: int, scales: Scales, limit: int = WINDOW_LABELS, steps: int | None = None
 ) -> Callable[[], Window]:
     """Quick. What it returns is slow, and may run in any thread. It looks `steps` behind the awaited rows."""
     line, depth, known, awaited_from = track.line, track.history.shape[1], track.labels, track.awaited_from
@@ -33,9 +33,10 @@ def window_of(
     jumped_at = int(line.clock[Clock.JUMPED])
 
     def window() -> Window:
-        entries = excerpt.newest(labels, known, line.delay, settled)
-        forget_old_ranges(entries[0], scales, jumped_at)
-        return Window(*entries, scales, depth, version, known, awaited_from)
+        rows, labels = excerpt.newest(limit, known, settled)
+        forget_old_ranges(rows, scales, jumped_at)
+        labels = hastened(rows, labels, line.delay, is_even=settled is not None)
+        return Window(rows, labels, scales, depth, version, known, awaited_from)
 
     return window
 

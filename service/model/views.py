@@ -8,11 +8,13 @@ import numpy as np
 
 from builder.entries import Label, Step
 from builder.spec import FORMAT
+from builder.subnet import Subnet
 from evolver.funge import END, Genome, decode, introns, paths
 from evolver.worth import Posterior
 from service.intake.times import format_times
 from service.model.metrics import RECENT_LABELS, finite, metrics
 from service.model.timeline import Clock, Stream
+from service.settings import Settings
 
 if TYPE_CHECKING:
     from service.model.model import Model
@@ -53,7 +55,7 @@ def network(model: "Model") -> Json:
                 "asks": subnet.asks,
                 "support": model.labels - labels_before,
                 "built_from": [other.id for other in subnets if subnet.contains(other)],
-                "reads": subnet.reads,
+                "reads": _columns_read(subnet, model.settings),
                 "share": share,
                 "modules": len(modules),
                 "recurrent": any(token.shape.state or token.name in ("y", "last") for token in subnet.tokens),
@@ -72,6 +74,18 @@ def network(model: "Model") -> Json:
         },
         "subnets": described,
     }
+
+
+def _columns_read(subnet: Subnet, settings: Settings) -> list[str]:
+    """Its inputs, and also the target, time and stream columns."""
+    names = {token.name for token in subnet.tokens}
+    learns = any(token.kind and token.kind.learn for token in subnet.tokens)
+    return [
+        *subnet.reads,
+        *([settings.target] if learns or names & {"y", "last"} else []),
+        *(settings.time if names & {"hour", "weekday", "month", "wave", "cycle", "gap", "moment"} else []),
+        *([settings.stream] if settings.stream and "stream" in names else []),
+    ]
 
 
 def population(model: "Model") -> Json:

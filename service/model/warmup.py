@@ -7,9 +7,13 @@ from service.intake.batch import Batch, Schema
 from service.model.model import Model
 from service.settings import Settings
 
+_ROWS = 64
+
 
 def compile_kernels() -> None:
     model, schema = Model(Settings(target="y")), Schema((Column("x"),), "regression")
-    rows = np.ones((1, 1)), np.ones(1), np.full(1, np.nan), np.ones(1, np.int64)
-    model.learn(Batch(schema, *rows, ids=["a"], label_only=np.zeros(1, bool)))
+    numbers = np.arange(_ROWS)
+    rows = np.ones((_ROWS, 1)), np.sin(numbers), np.full(_ROWS, np.nan), numbers
+    model.learn(Batch(schema, *rows, ids=[str(name) for name in numbers], label_only=np.zeros(_ROWS, bool)))
     model.predict(Batch(schema, *rows))
+    model.forecast(2, None, None, fill=True)
