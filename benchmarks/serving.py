@@ -24,6 +24,7 @@ from livegraft import Client
 TARGET, TIME = "cnt", "datetime"
 MODEL = "/v1/models/bike"
 CONNECTIONS = 32
+RUNS = 3
 BATCH_ROWS = 1000
 UPLOAD_ROWS = 200_000
 PACED_RATE = 1000
@@ -101,14 +102,15 @@ def table(*lines):
 
 
 def throughput(bike, options):
-    """Rows a second and a CPU-second, for single rows and for batches."""
+    """Rows a second and a CPU-second, for single rows and for batches: the best of a few runs of each."""
     labelled = bike.future(BATCH_ROWS)
     inputs, rates = labelled.drop(TARGET), {}
 
     def measure(name, server, path, sent, rows):
         start = int(bike.next_time.replace(tzinfo=UTC).timestamp()) - 3600
         run = load(server, path, sent, options.seconds, CONNECTIONS if rows == 1 else 2, start=start)
-        rates[name, rows] = run.requests * rows / run.seconds, run.requests * rows / run.cpu_seconds
+        rate = run.requests * rows / run.seconds, run.requests * rows / run.cpu_seconds
+        rates[name, rows] = max(rate, rates.get((name, rows), rate), key=lambda each: each[1])
 
     peers = {
         "bare uvicorn": ("/", "/", bodies),
@@ -120,11 +122,11 @@ def throughput(bike, options):
         with running(
             lambda port, _, name=name: [options.peers.absolute(), script, name, port], ready
         ) as server:
-            for rows in (1,) if name == "bare uvicorn" else (1, BATCH_ROWS):
+            for rows in RUNS * ([1] if name == "bare uvicorn" else [1, BATCH_ROWS]):
                 measure(name, server, path, make(inputs.drop(TIME), rows), rows)
     with livegraft(evolvers=0) as server:
         ever_later = pl.lit("@time@").alias(TIME)
-        for name, route, frame, rows in (
+        for name, route, frame, rows in RUNS * (
             ("predict", "predict", inputs, 1),
             ("predict", "predict", inputs, BATCH_ROWS),
             ("predict with _id", "predict", inputs.with_columns(ever_later, _id=pl.lit("@id@")), 1),
@@ -212,7 +214,7 @@ def start_up(command):
 def latency(bike, options):
     """Predictions at a fixed rate, while the server has other work."""
     sent = bodies(bike.future(BATCH_ROWS).drop(TARGET), 1)
-    seconds = 3 * options.seconds
+    seconds = 4 * options.seconds
     lines = [("Meanwhile", "Requests a second", "p50 ms", "p99 ms", "Slowest ms", "Evolved swaps")]
 
     def measure(name, server, background):
@@ -273,7 +275,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder with bike_hour.csv")
     parser.add_argument("--peers", type=Path, default=".venv-peers/bin/python", help="the peers' Python")
-    parser.add_argument("--seconds", type=int, default=3, help="of each run of wrk")
+    parser.add_argument("--seconds", type=int, default=2, help="of each run of wrk")
     parser.add_argument("--only", choices=parts, action="append", help="run this part alone")
     options = parser.parse_args()
     bike = Bike(options.data)

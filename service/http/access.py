@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from hmac import compare_digest
 
 from service.errors import Forbidden, Unauthorized
@@ -10,7 +11,8 @@ from service.errors import Forbidden, Unauthorized
 _PUBLIC = re.compile(r"/|/(static|docs)(/.*)?|/openapi\.json|/healthz|/readyz|/v2/health/(live|ready)")
 _PREDICTS = re.compile(r"/v1/models/[^/]+/(predict|forecast)|/v2/models/[^/]+/infer")
 _READS = ("GET", "HEAD")
-_LOOPBACK = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_LOOPBACK = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_is_loopback = lru_cache(maxsize=16)(_LOOPBACK.fullmatch)
 _OWN_SITE = (None, b"same-origin", b"none")
 
 
@@ -46,7 +48,7 @@ class Access:
 def _refuse_other_sites(method: str, path: str, headers: dict[bytes, bytes]) -> None:
     """Any web page can make its visitor's browser call loopback, directly or by a name that leads there."""
     host = headers.get(b"host", b"localhost")
-    if not _LOOPBACK.fullmatch(host):
+    if not _is_loopback(host[:64]):
         raise Forbidden("a server without a token answers only to localhost: start it with --token")
     origin = headers.get(b"origin")
     if origin in (None, b"http://" + host) and headers.get(b"sec-fetch-site") in _OWN_SITE:

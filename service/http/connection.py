@@ -1,6 +1,7 @@
 """uvicorn's HTTP connection, with bounds on what a client can make it hold, and errors in our form."""
 
 import asyncio
+from functools import lru_cache
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
@@ -9,6 +10,12 @@ from service.http.replies import JsonReply
 from service.limits import MAX_HEADER_BYTES, MAX_PIPELINED_REQUESTS, MAX_SILENCE_SECONDS
 
 SHUTDOWN_GRACE_SECONDS = 2
+
+
+@lru_cache(maxsize=256)
+def _head(status: int, keep_alive: bool, *headers: tuple[bytes, bytes]) -> bytes:
+    lines = b"".join(b"%b: %b\r\n" % header for header in headers)
+    return STATUS_LINE[status] + lines + (b"\r\n" if keep_alive else b"connection: close\r\n\r\n")
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -59,11 +66,8 @@ class BoundedConnection(HttpToolsProtocol):
         self._refuse(400, "the request is not valid HTTP")
 
     def write_reply(self, reply: JsonReply, *, keep_alive: bool) -> None:
-        pieces = [STATUS_LINE[reply.status_code]]
-        for name, value in (*self.server_state.default_headers, *reply.raw_headers):
-            pieces += (name, b": ", value, b"\r\n")
-        pieces += (b"\r\n" if keep_alive else b"connection: close\r\n\r\n", reply.body)
-        self.transport.write(b"".join(pieces))
+        head = _head(reply.status_code, keep_alive, *self.server_state.default_headers, *reply.raw_headers)
+        self.transport.write(head + reply.body)
         if not keep_alive:
             self.transport.close()
 

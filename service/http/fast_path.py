@@ -9,11 +9,10 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from time import perf_counter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 from pydantic import BaseModel
-from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from service.errors import Refused
 from service.http.bodies import SHORT_BYTES
@@ -56,12 +55,12 @@ def _target(address: bytes) -> _Target | None:
 class _Exchange:
     """Stands in for uvicorn's record of a request, so that it queues the next one and shuts down as usual."""
 
-    more_body = True
-    disconnected = response_complete = False
+    disconnected = False
     message_event = asyncio.Event()
 
     def __init__(self, target: _Target, call: Call, keep_alive: bool) -> None:
         self.target, self.call, self.keep_alive = target, call, keep_alive
+        self.more_body, self.response_complete = True, False
         self.began = perf_counter()
         self.pieces: list[bytes] = []
 
@@ -69,6 +68,7 @@ class _Exchange:
 class FastConnection(BoundedConnection):
     # The fast request whose body is arriving.
     _arriving: _Exchange | None = None
+    app: Gateway
 
     def on_headers_complete(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
@@ -76,7 +76,7 @@ class FastConnection(BoundedConnection):
         if self._arriving is None:
             super().on_headers_complete()
         else:
-            self.cycle = self._running = cast(RequestResponseCycle, self._arriving)
+            self.cycle = self._running = self._arriving  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         if self._arriving is None:
@@ -91,11 +91,10 @@ class FastConnection(BoundedConnection):
             super().on_message_complete()
         else:
             exchange.more_body, exchange.call.body = False, b"".join(exchange.pieces)
-            self.tasks.add(task := self.loop.create_task(self._answer(exchange)))
-            task.add_done_callback(self.tasks.discard)
+            self._answering = self.loop.create_task(self._answer(exchange))
 
     def _fast_exchange(self) -> _Exchange | None:
-        gateway, parser, headers = cast(Gateway, self.app), self.parser, dict(self.headers)
+        gateway, parser, headers = self.app, self.parser, dict(self.headers)
         if (
             parser.get_method() != b"POST"
             or not 0 < int(headers.get(b"content-length", 0)) <= SHORT_BYTES
@@ -122,7 +121,7 @@ class FastConnection(BoundedConnection):
             if not isinstance(error, Refused):
                 self.logger.exception("A request failed")
             reply = reply_to_error(error)
-        cast(Gateway, self.app).traffic.count(route, reply.status_code, perf_counter() - exchange.began)
+        self.app.traffic.count(route, reply.status_code, perf_counter() - exchange.began)
         if self.flow.write_paused:
             await self.flow.drain()
         exchange.response_complete = True

@@ -1,7 +1,7 @@
 """What /metrics shows: the requests answered, each model's state, and the process."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -35,7 +35,7 @@ _OF_A_MODEL = (
 
 @dataclass(slots=True)
 class _Route:
-    statuses: Counter[int] = field(default_factory=Counter)
+    statuses: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int))
     buckets: list[int] = field(default_factory=lambda: [0] * (len(_BUCKET_SECONDS) + 1))
     seconds: float = 0.0
 
@@ -45,10 +45,10 @@ class Traffic:
 
     def __init__(self) -> None:
         self.watchers = 0
-        self._routes: dict[str, _Route] = {}
+        self._routes: defaultdict[str, _Route] = defaultdict(_Route)
 
     def count(self, route: str, status: int, seconds: float) -> None:
-        counts = self._routes.get(route) or self._routes.setdefault(route, _Route())
+        counts = self._routes[route]
         counts.statuses[status] += 1
         counts.buckets[bisect_left(_BUCKET_SECONDS, seconds)] += 1
         counts.seconds += seconds
