@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-COMPILING = "Loading the kernels. The first run compiles them, for up to a minute"
+COMPILING = "Loading kernels (slow the first time)"
 
 
 def printable(text: object) -> str:

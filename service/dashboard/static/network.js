@@ -1,10 +1,10 @@
 // The network as a graph: columns on the left, subnets in the middle, the readout on the right.
 
-import { $, fill, html, svg } from "./dom.js";
+import { $, fill, html, offer, svg } from "./dom.js";
 import { count, percent, short } from "./words.js";
 
 const SHOWN_INPUTS = 14;
-const PLAIN_SOURCES = 2;
+const MAIN_SUBNETS = 10;
 const ORIGINS = { base: "there from the start", evolved: "evolved in version", manual: "added in version" };
 
 let shown = { subject: null, subnets: [], cards: new Map(), inputs: new Map() };
@@ -72,13 +72,7 @@ function drawEdges() {
       edge("reads", port(input, "right"), inlet, 1.25);
     }
     for (const older of subnet.built_from.map((id) => shown.cards.get(id)).filter(Boolean)) {
-      edge(
-        subnet.built_from.length > PLAIN_SOURCES ? "builds many" : "builds",
-        port(older, "left"),
-        inlet,
-        1.5,
-        inlet[0] - 36,
-      );
+      edge("builds", port(older, "left"), inlet, 1.5, inlet[0] - 36);
     }
     if (subnet.share > 0)
       edge("feeds", port(card, "right"), port($("readout"), "left"), 1 + 16 * subnet.share);
@@ -86,12 +80,26 @@ function drawEdges() {
   $("edges").replaceChildren(...edges);
 }
 
+// Of a large network only the main subnets, until the menu asks for all. They keep their order.
+function chosenSubnets(subnets) {
+  $("extent").hidden = subnets.length <= MAIN_SUBNETS;
+  const options = [
+    [MAIN_SUBNETS, `the ${MAIN_SUBNETS} largest of ${subnets.length}`],
+    [Infinity, `all ${subnets.length}`],
+  ];
+  const largest = subnets.toSorted((a, b) => b.share - a.share).slice(0, Number(offer($("extent"), options)));
+  return subnets.filter((subnet) => largest.includes(subnet));
+}
+
 export function drawNetwork(subject, network, target) {
+  const subnets = chosenSubnets(network.subnets);
+  $("extent").onchange = () => drawNetwork(subject, network, target);
   // A card lives as long as its subnet, so that it stays open and only a newcomer lights up.
   const isSame = shown.subject === subject;
-  const cardOf = (subnet) => (isSame && shown.cards.get(subnet.id)) || newCard(subnet, isSame);
-  const cards = new Map(network.subnets.map((subnet) => [subnet.id, update(cardOf(subnet), subnet)]));
-  shown = { subject, subnets: network.subnets, cards, inputs: inputNodes(network.subnets) };
+  const hasJustCome = (subnet) => isSame && subnet.since > shown.version;
+  const cardOf = (subnet) => (isSame && shown.cards.get(subnet.id)) || newCard(subnet, hasJustCome(subnet));
+  const cards = new Map(subnets.map((subnet) => [subnet.id, update(cardOf(subnet), subnet)]));
+  shown = { subject, version: network.version, subnets: subnets, cards, inputs: inputNodes(subnets) };
   const items = [...cards.values()];
   if (items.length !== $("subnets").children.length || items.some((card) => !card.isConnected)) {
     $("subnets").replaceChildren(...items);

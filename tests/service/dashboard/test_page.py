@@ -69,6 +69,12 @@ def test_follows_swaps_and_can_freeze_and_roll_back(page, server, name):
     expect(page.get_by_role("button", name="Unfreeze")).to_be_visible()
     assert model.status()["frozen"]
 
+    model.configure(frozen=False)
+    many = model.swap(add=[f"y[{lag}]" for lag in range(10, 22)])["subnets"]
+    expect(subnets).to_have_count(10)
+    page.get_by_label("Subnets shown").select_option(label=f"all {len(many)}")
+    expect(subnets).to_have_count(len(many))
+
 
 def test_names_stay_text_on_a_narrow_screen(page, server, name):
     model = Client(server.url).create(name, target=MARKUP, stream="shop")
