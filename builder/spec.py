@@ -19,7 +19,7 @@ MAX_TOKENS = 4096
 MAX_LABEL_LAG = 100_000
 # Weights stay far enough below the range of float32 that no sum of products overflows.
 _MAX_NUMBER = 1e12
-_SHORT = 256
+_SHORT, _MAX_KNOWN = 256, 1 << 14
 
 Argument = float | str
 _WORD = re.compile(r'(?:[^\s\["]++|\[(?:[^\]"]++|"(?:[^"\\]++|\\.)*+")*+\]|\S.*)++', re.DOTALL)
@@ -59,7 +59,12 @@ def rounded(values: "np.typing.ArrayLike", digits: int = 4) -> list[float]:
 def parse(spec: str) -> list[Token]:
     if len(spec) > MAX_SPEC_LENGTH:
         raise SpecError(f"a spec may have at most {MAX_SPEC_LENGTH:,} characters")
-    words = _WORD.findall(spec) if '"' in spec or ", " in spec else spec.split()
+    if len(spec) < MAX_TOKENS:
+        # The search parses the same few tokens over and over. Half a token is never a known one.
+        tokens = list(map(_known.get, spec.split(" ")))
+        if all(tokens):
+            return tokens  # type: ignore[return-value]
+    words = _WORD.findall(spec)
     if not 0 < len(words) <= MAX_TOKENS:
         raise SpecError(f"a spec must have from 1 to {MAX_TOKENS:,} tokens")
     return [_short_token(text) if len(text) < _SHORT else _long_token(text) for text in words]
@@ -89,8 +94,14 @@ def _token(text: str) -> Token:
         raise SpecError(f"{_shown(text)}: {error}") from None
 
 
-_short_token = functools.lru_cache(1 << 14)(_token)
+_known: dict[str, Token] = {}
 _long_token = functools.lru_cache(24)(_token)
+
+
+def _short_token(text: str) -> Token:
+    if len(_known) > _MAX_KNOWN:
+        _known.clear()
+    return _known.get(text) or _known.setdefault(text, _token(text))
 
 
 def _check_source(name: str, args: tuple[Argument, ...]) -> None:

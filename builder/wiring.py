@@ -23,7 +23,7 @@ _SLOTS_A_STREAM, _CATEGORY_SLOTS, _MAX_SLOTS = 64, 8192, 1 << 19
 class Placed(NamedTuple):
     token: Token
     inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
+    outputs: range
     state: range
     table: range
     # The spec that it closes a cycle in, for a `back`.
@@ -50,27 +50,30 @@ class Wiring:
     def add(self, tokens: list[Token]) -> list[int]:
         """Places a spec, and returns its outputs: the signals that are left on its stack."""
         stack: list[int] = []
-        results, backs = [], []
+        results: list[int] = []
+        backs, known = [], self.placed.get
         for token in tokens:
-            split = len(stack) - token.shape.inputs
-            if split < 0:
-                raise SpecError(f"{token.name} needs {token.shape.inputs} inputs, but has {len(stack)}")
-            inputs = tuple(stack[split:])
-            key = token.text, inputs
-            scope = ""
-            if token.kind is BACK:
-                scope = f"{len(results)} {print_spec(tokens)}"
-                key = scope, inputs
-                if key not in self.placed:
+            inputs: tuple[int, ...] = ()
+            name, count = token.text, token.shape.inputs
+            if count:
+                if count > len(stack):
+                    raise SpecError(f"{token.name} needs {count} inputs, but has {len(stack)}")
+                inputs = tuple(stack[-count:])
+                del stack[-count:]
+            elif token.kind is BACK:
+                name = f"{len(results)} {print_spec(tokens)}"
+                if (name, inputs) not in self.placed:
                     backs.append((len(self._modules), len(results) + int(token.args[0])))
-            placed = self.placed.get(key)
-            if placed is None:
-                placed = self.placed[key] = self._place(token, inputs, scope)
-            stack[split:] = placed.outputs
-            results.append(placed.outputs[-1])
+            stack += (known((name, inputs)) or self._place(token, inputs, name)).outputs
+            results.append(stack[-1])
         if backs:
             self._close_cycles(backs, results)
         return stack
+
+    def forget_tables(self) -> None:
+        """Once they have been run. What is added next can still read their signals from the tape."""
+        self._sources, self._modules, self._wires, self._args, self._arg_count = [], [], [], [], 0
+        self.state_cells, self.table_cells = NOISE_CELL + 1, 0
 
     def sources(self) -> Numbers:
         return np.array(self._sources, np.float64).reshape(-1, SOURCE_WIDTH)
@@ -95,7 +98,7 @@ class Wiring:
             self.scales.target.classes,
         )
 
-    def _place(self, token: Token, inputs: tuple[int, ...], scope: str) -> Placed:
+    def _place(self, token: Token, inputs: tuple[int, ...], name: str) -> Placed:
         signal, state, table = self.signals, self.state_cells, self.table_cells
         kind, (_, outputs, state_cells, slots, cells, class_cells) = token.kind, token.shape
         self.signals += outputs
@@ -115,10 +118,12 @@ class Wiring:
             self._arg_count += len(token.args)
             self.state_cells += state_cells
             self.table_cells += slots * (cells + class_cells * self._vote_width)
-        made = tuple(range(signal, signal + outputs))
-        return Placed(
-            token, inputs, made, range(state, self.state_cells), range(table, self.table_cells), scope
+        cells_used = range(state, self.state_cells), range(table, self.table_cells)
+        placed = Placed(
+            token, inputs, range(signal, signal + outputs), *cells_used, name if kind is BACK else ""
         )
+        self.placed[name, inputs] = placed
+        return placed
 
     def _slots_for(self, key: Token) -> int:
         if key.name == "stream":

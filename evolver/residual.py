@@ -6,7 +6,7 @@ part of its outputs that the live features lack. Any team's gain is then a small
 
 import numpy as np
 
-from builder.compiled import Indexes, Signals, kernel
+from builder.compiled import Indexes, Signals, inline, kernel
 from builder.spec import parse
 from builder.wiring import Wiring
 from evolver.gate import searchable
@@ -15,7 +15,7 @@ from evolver.window import Rows
 
 # What is left of a signal below this share of its squared length is rounding.
 _ROUNDING = 1e-10
-_TAPE_CELLS = 1 << 21
+_TAPE_CELLS, _MAX_SIGNALS = 1 << 22, 2048
 _COST_A_TOKEN, _COST_AN_OUTPUT = 0.4, 3.0
 
 
@@ -26,7 +26,10 @@ class Residual:
         columns = np.arange(len(live.replay.rows)) if columns is None else columns
         mix, pull = _weights(live)
         self._mix, pull = np.ascontiguousarray(mix[:, columns]), pull[columns]
-        self._room = np.empty(_TAPE_CELLS, np.float32)
+        # Children share most of their modules with their parents, so signals stay on the tape until it is full.
+        self._wiring = Wiring(self.replay.scales)
+        self._room = min(max(_TAPE_CELLS // len(columns), 8 * len(mix)), _MAX_SIGNALS)
+        self._tape = np.empty((self._room + 4 * len(mix) + 64, len(columns)), np.float32)
         features = np.ascontiguousarray(live.features[:, columns])
         first, width = (len(live.network.scalar_owners), len(mix)) if len(mix) > 1 else (0, 1)
         signals = [signal for signal in range(first, len(features), width) if signal != without]
@@ -41,43 +44,30 @@ class Residual:
     def directions(self, specs: list[str]) -> tuple[Signals, Signals, Signals]:
         """For each spec: its unit direction, how far the errors reach along that, and the cost of describing it."""
         directions = np.empty((len(specs), len(self._pull)), np.float32)
-        costs = np.empty(len(specs), np.float32)
-        done = 0
-        while done < len(specs):
-            # A few at a time, so that the tape stays in the cache.
-            wiring, start = Wiring(self.replay.scales), done
-            outputs: list[list[int]] = []
-            while done < len(specs) and (not outputs or wiring.signals * len(self._pull) < _TAPE_CELLS * 0.8):
-                tokens = parse(specs[done])
-                signals = wiring.add(tokens)
-                outputs.append(
-                    signals if len(self._mix) == 1 else [each for each in signals if each in wiring.votes]
-                )
-                costs[done] = _COST_A_TOKEN * len(tokens) + _COST_AN_OUTPUT * len(signals)
-                done += 1
-            directions[start:done] = self._reduce(self.replay.run(wiring, self._room), outputs)
-        return directions, directions @ self._pull, costs
+        costs: list[float] = []
+        while len(costs) < len(specs):
+            if self._wiring.signals >= self._room:
+                self._wiring = Wiring(self.replay.scales)
+            wiring, start, outputs = self._wiring, len(costs), []
+            for spec in specs[start:]:
+                tokens = parse(spec)
+                outputs.append(wiring.add(tokens))
+                costs.append(_COST_A_TOKEN * len(tokens) + _COST_AN_OUTPUT * len(outputs[-1]))
+                if wiring.signals >= self._room:
+                    break
+            if len(self._mix) > 1:
+                outputs = [[signal for signal in signals if signal in wiring.votes] for signals in outputs]
+            self._tape = self.replay.run(wiring, self._tape)
+            wiring.forget_tables()
+            self._reduce(outputs, directions[start : len(costs)])
+        return directions, directions @ self._pull, np.array(costs, np.float32)
 
-    def _reduce(self, tape: Signals, outputs: list[list[int]]) -> Signals:
-        weighted = _weigh(
-            tape, np.array([signal for signals in outputs for signal in signals], np.int32), self._mix
-        )
-        shadows = weighted @ self._basis.T
-        _keep_novel(weighted, shadows @ self._basis)
-        if all(len(signals) == 1 for signals in outputs):
-            return weighted
-        reduced, first = np.zeros((len(outputs), tape.shape[1]), np.float32), 0
-        for direction, signals in zip(reduced, outputs, strict=True):
-            own, first = weighted[first : first + len(signals)], first + len(signals)
-            if len(own) == 1:
-                direction[:] = own[0]
-            elif len(own):
-                best = (
-                    np.linalg.solve(own @ own.T + 1e-4 * np.eye(len(own), dtype=np.float32), own @ self._pull)
-                    @ own
-                )
-                direction[:] = best / (np.linalg.norm(best) + 1e-20)
-        return reduced
+    def _reduce(self, outputs: list[list[int]], directions: Signals) -> None:
+        counts = np.array([len(signals) for signals in outputs])
+        signals = np.array([signal for signals in outputs for signal in signals], np.int32)
+        weighted = _weigh(self._tape, signals, self._mix)
+        _keep_novel(weighted, weighted @ self._basis.T @ self._basis)
+        _combine(weighted, counts, self._pull, directions)
 
 
 def _weights(live: Trial) -> tuple[Signals, Signals]:
@@ -131,12 +121,47 @@ def _weigh(tape: Signals, signals: Indexes, mix: Signals) -> Signals:
 def _keep_novel(weighted: Signals, known: Signals) -> None:
     """Takes from each row what is known, and scales the rest to unit length."""
     for index in range(len(weighted)):
-        row, shadow = weighted[index], known[index]
-        whole = rest = np.float32(0)
-        for t in range(len(row)):
-            whole += row[t] * row[t]
-            row[t] -= shadow[t]
-            rest += row[t] * row[t]
-        scale = np.float32(1 / np.sqrt(rest) if rest > _ROUNDING * whole and whole < np.inf else 0)
-        for t in range(len(row)):
-            row[t] = row[t] * scale if scale else 0
+        least = _ROUNDING * _inner(weighted[index], weighted[index])
+        _add(weighted[index], known[index], np.float32(-1))
+        _normalise(weighted[index], least)
+
+
+@kernel
+def _combine(novel: Signals, counts: Rows, pull: Signals, directions: Signals) -> None:
+    """For each candidate, the unit direction in the span of its rows that is closest to the errors."""
+    end = 0
+    for candidate in range(len(counts)):
+        direction, start = directions[candidate], end
+        end += counts[candidate]
+        for t in range(len(direction)):
+            direction[t] = novel[start, t] if end == start + 1 else 0
+        if end > start + 1:
+            for index in range(start, end):
+                for earlier in range(start, index):
+                    _add(novel[index], novel[earlier], -_inner(novel[index], novel[earlier]))
+                _normalise(novel[index], 1e-4)
+                _add(direction, novel[index], _inner(novel[index], pull))
+            _normalise(direction, 0.0)
+
+
+@inline
+def _inner(first: Signals, second: Signals) -> np.float32:
+    total = np.float32(0)
+    for t in range(len(first)):
+        total += first[t] * second[t]
+    return total
+
+
+@inline
+def _add(row: Signals, other: Signals, factor: np.float32) -> None:
+    for t in range(len(row)):
+        row[t] += factor * other[t]
+
+
+@inline
+def _normalise(row: Signals, least: float) -> None:
+    """To unit length; to zero if its squared length is no more than `least`, or is not finite."""
+    square = _inner(row, row)
+    scale = np.float32(1 / np.sqrt(square) if least < square < np.inf else 0)
+    for t in range(len(row)):
+        row[t] = row[t] * scale if scale else 0

@@ -8,7 +8,7 @@ from builder.subnet import Subnet
 from evolver.breeding import POPULATION, Brood
 from evolver.brief import Brief, Findings, Outcome
 from evolver.funge import Genome
-from evolver.proposers.usual import usual_specs
+from evolver.proposers.usual import seasonal_specs, usual_specs
 from evolver.residual import Residual
 from evolver.selection import Selection
 from evolver.survey import Survey
@@ -19,9 +19,9 @@ from evolver.warmup import small_round
 from evolver.window import Replay, Rows, Window
 
 _GENERATIONS, _CHILDREN = 4, 96
-_FINALISTS = 128
+_FINALISTS = 64
 # Breeding is scored on a slice of about this many labels; only finalists see the whole window.
-_SLICE = 4096
+_SLICE = 2048
 _SMALL_SPEC = 2000
 _MIN_LABELS = 8
 
@@ -84,9 +84,11 @@ class Round:
         )
         candidates = sum(each.candidates for each in findings)
         selection = Selection(self.live, self.survey, self.brief)
-        selection.add_team(
-            list(dict.fromkeys(spec for each in findings for spec in each.finalists)), candidates
-        )
+        finalists = [spec for each in findings for spec in each.finalists]
+        if self.brief.methods.proposers:
+            # These need more rows to fill their drawers than a slice has.
+            finalists += seasonal_specs(self.survey)
+        selection.add_team(list(dict.fromkeys(finalists)), candidates)
         successful = selection.fit(random) if self.brief.methods.proposers else []
         selection.prune()
         return Outcome(tuple(genomes[:POPULATION]), candidates, selection.challenger(), tuple(successful))

@@ -74,11 +74,12 @@ class Replay:
         """Its sources still see the whole window, so lags need no new run-in."""
         return Replay(self.window, self.rows[columns], self._whole or self)
 
-    def run(self, wiring: Wiring, room: Signals | None = None) -> Signals:
-        """The tape, which is written into `room` if that is large enough."""
-        size = wiring.signals * len(self.rows)
-        room = room if room is not None and len(room) >= size else np.empty(size, np.float32)
-        tape = room[:size].reshape(wiring.signals, len(self.rows))
+    def run(self, wiring: Wiring, tape: Signals | None = None) -> Signals:
+        """Returns the tape: a new one, or a longer copy if the one given has too few rows."""
+        if tape is None or len(tape) < wiring.signals:
+            old, tape = tape, np.empty((wiring.signals, len(self.rows)), np.float32)
+            if old is not None:
+                tape[: len(old)] = old
         sources = wiring.sources()
         for signal, values in zip(sources[:, SIGNAL].astype(int).tolist(), self._read(sources), strict=True):
             tape[signal] = values

@@ -15,7 +15,7 @@ Bins = NDArray[np.uint8]
 _FINE, _COARSE_SHIFT = 256, 3
 _COARSE = _FINE >> _COARSE_SHIFT
 _NO_SPLIT = _FINE - 1
-_SHRINKAGE, _RIDGE = 0.15, 3.0
+_SHRINKAGE, _RIDGE, _DOUBT = 0.15, 3.0, 0.5
 _TREES, _PATIENCE = 60, 6
 _ROWS_A_TREE, _INPUT_SHARE = 3000, 0.6
 _LEAF_LEVELS = 500
@@ -23,7 +23,7 @@ _LEAF_LEVELS = 500
 
 def fit_forest(evidence: Evidence) -> list[Find]:
     plain, survey = evidence.plain, evidence.survey
-    lesson = lesson_from(plain, committee_inputs(plain, survey))
+    lesson = lesson_from(plain, survey, committee_inputs(plain, survey), _DOUBT)
     if lesson is None:
         return []
     bins, edges = _binned(lesson.values)
@@ -66,6 +66,8 @@ def _boost(
     count, outputs = lesson.truths.shape
     margins = np.tile(lesson.offsets, (MEMBERS, 1, 1))
     weights = ((lesson.folds != np.arange(MEMBERS)[:, None]) * lesson.weights)[:, :, None]
+    # A class has a quarter of the curvature that a number has, at most; the ridge is to weigh alike on both.
+    weights *= 1 if lesson.is_number else 4
     rows = [random.permutation(np.flatnonzero(each)).astype(np.int32) for each in weights]
     unseen = lesson.folds * count + np.arange(count)
     trees, losses = [], []

@@ -51,22 +51,27 @@ class Lesson:
         return " ".join([*inputs, word(kind, len(inputs), self.truths.shape[1], *self.blocks, *args)])
 
 
-def lesson_from(plain: Trial, inputs: list[str]) -> Lesson | None:
+def lesson_from(plain: Trial, survey: Survey, inputs: list[str], doubt: float) -> Lesson | None:
+    """`doubt` is the share of the network's answer that is left for the committee to find in its own way.
+
+    The readout then averages two opinions, which is better than correcting one.
+    """
     replay, count = plain.replay, len(plain.answers)
     seen = int(replay.truths.max(initial=0) + 1) // 2 + 1 if plain.classes else 0
     if not inputs or count < MIN_LABELS or seen > _MAX_CLASSES:
         return None
     weights, unit = np.ones(count), 1.0
     if plain.classes > 2:
-        offsets, truths = (
-            np.log(plain.answers[:, :seen] + 1e-3),
-            (plain.errors + plain.answers)[:, :seen].round(),
-        )
+        offsets = np.log(plain.answers[:, :seen] + 1e-3) * (1 - doubt)
+        truths = (plain.errors + plain.answers)[:, :seen].round()
     elif plain.classes:
-        offsets, truths = np.diff(np.log(plain.answers + 1e-3)), replay.truths[:, None] > 0
+        offsets, truths = np.diff(np.log(plain.answers + 1e-3)) * (1 - doubt), replay.truths[:, None] > 0
     else:
         unit = float(np.median(plain.noise))
-        offsets, truths = np.zeros((count, 1)), (plain.misses * plain.noise / unit)[:, None]
+        answers = plain.answers[:, 0] - (replay.scalars([survey.newest])[0] if survey.has_momentum else 0)
+        # Where the network is precise, a large part of its answer would drown its errors.
+        doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
+        offsets, truths = np.zeros((count, 1)), ((plain.misses * plain.noise + doubted) / unit)[:, None]
         weights = np.minimum((unit / plain.noise) ** 2, 10)
         weights[: min(plain.first_scored, 200)] = 0
     positions = replay.positions[replay.labelled]

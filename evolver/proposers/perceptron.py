@@ -14,13 +14,15 @@ from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
 
 _WIDE, _NARROW = 32, 16
 _BATCH, _EPOCHS, _MIN_STEPS, _MAX_STEPS = 96, 40, 300, 1500
-_RATE, _DECAY = 0.01, 0.05
+_RATE, _DECAY, _DOUBT = 0.01, 0.4, 0.1
 _CHECKS = 6
 
 
 def fit_perceptron(evidence: Evidence) -> list[Find]:
     plain, survey = evidence.plain, evidence.survey
-    lesson = lesson_from(plain, committee_inputs(plain, survey) + survey.waves)
+    lesson = lesson_from(
+        plain, survey, committee_inputs(plain, survey) + survey.waves, 0.5 if survey.classes else _DOUBT
+    )
     if lesson is None:
         return []
     centres, spreads = lesson.values.mean(axis=0), lesson.values.std(axis=0)

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+from builder.kinds.memory import MAX_LAG
 from builder.spec import word
 from evolver.survey import LIFELONG, Survey, drawers
 
@@ -12,28 +13,33 @@ def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
     return " ".join([reference, *keys, word("changes", len(keys), memory)])
 
 
+def seasonal_specs(survey: Survey) -> list[str]:
+    return [spec for keys in _seasonal_keys(survey) for spec in _by_keys(survey, *keys)[::2]]
+
+
 def usual_specs(survey: Survey, numbers: list[str]) -> list[str]:
     """`numbers` are the survey's, in the order in which they are to be tried."""
-    numbers = numbers[:_MAX_COLUMNS]
-    seasonal = survey.calendar + [word("cycle", season) for season in survey.seasons if not survey.calendar]
-    seasonal += ["stream"] * survey.has_streams
-    groups = [(key,) for key in seasonal] + list(combinations(seasonal, 2))
-    groups += [(first, key) for first in seasonal[:1] for key in survey.keys[:8]]
-    specs = [drawers(*keys) for keys in groups] + [drawers(key) for key in survey.keys[:_MAX_COLUMNS]]
-    if survey.classes > 2:
-        return specs + (_repeats(survey) if survey.is_ordered else [])
-    specs += survey.waves + survey.flags[: 2 * _MAX_COLUMNS]
-    if survey.is_ordered:
-        specs += _history(survey, numbers)
-        for keys in groups:
-            specs += [
-                drawers(*keys, memory=6),
-                changes(survey.newest, *keys),
-                changes(survey.newest, *keys, memory=8),
-            ]
-        if survey.classes:
-            specs += _repeats(survey)
-    return specs
+    groups = _seasonal_keys(survey)
+    groups += [(*first, key) for first in groups[:1] for key in survey.keys[:8]]
+    specs = [spec for keys in groups for spec in _by_keys(survey, *keys)]
+    specs += [drawers(key) for key in survey.keys[:_MAX_COLUMNS]]
+    if survey.classes <= 2:
+        specs += survey.waves + survey.flags[: 2 * _MAX_COLUMNS]
+        specs += _history(survey, numbers[:_MAX_COLUMNS]) if survey.is_ordered else []
+    return specs + (_repeats(survey) if survey.classes and survey.is_ordered else [])
+
+
+def _seasonal_keys(survey: Survey) -> list[tuple[str, ...]]:
+    keys = survey.calendar or [word("cycle", season) for season in survey.seasons]
+    keys = keys + ["stream"] * survey.has_streams
+    return [*combinations(keys, 1), *combinations(keys, 2)]
+
+
+def _by_keys(survey: Survey, *keys: str) -> list[str]:
+    if not survey.is_ordered or survey.classes > 2:
+        return [drawers(*keys)]
+    recent = drawers(*keys, memory=6), changes(survey.newest, *keys, memory=8)
+    return [drawers(*keys), recent[0], changes(survey.newest, *keys), recent[1]]
 
 
 def _history(survey: Survey, numbers: list[str]) -> list[str]:
@@ -41,6 +47,13 @@ def _history(survey: Survey, numbers: list[str]) -> list[str]:
     specs += [f"y[{lag}] y[{lag + 1}] sub" for lag in survey.lags if lag + 1 in survey.lags]
     for number in numbers:
         specs += [f"{number} diff", f"{number} ema[0.2]"]
+        if len(numbers) <= 8:
+            # What the input was when the labels that can be read were made.
+            lags = {
+                survey.delay + 1,
+                *(season * (survey.delay // season + 1) for season in survey.seasons[:2]),
+            }
+            specs += [f"{number} lag[{lag}]" for lag in sorted(lags) if 1 < lag <= MAX_LAG // 4]
         if len(numbers) <= 3:
             specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
     if survey.has_streams and survey.scales.step:
