@@ -11,6 +11,7 @@ from evolver.teams import team_credit
 from evolver.variation import Breeder
 
 POPULATION = 32
+_LUCK = 2.0
 _CROSSOVERS, _STRANGERS = 0.2, 0.03
 
 
@@ -31,7 +32,7 @@ class Brood:
         """Scores them, and keeps the fittest of them and the population."""
         decoded = [[self._candidate(spec) for spec in decode(genome)] for genome in genomes]
         new = list(dict.fromkeys(spec for specs in decoded for spec in specs if spec not in self.profits))
-        directions, pulls, costs = self._residual.directions(new)
+        directions, pulls, costs = self._residual.directions(new, _LUCK)
         self.profits.update(zip(new, (pulls**2 / 2 - costs).tolist(), strict=True))
         rows = {spec: row for row, spec in enumerate(new)}
         # A child competes by its best new path: the old ones have had their turn.

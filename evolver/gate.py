@@ -11,6 +11,7 @@ from evolver.trial import held_back_from
 SMALL_TABLE = 600
 # On top of the cost of a search: a false find then has a chance below e to the minus this.
 _DOUBT = 3.0
+_ROBUST = 3.0
 
 
 def searchable(labels: int) -> int:
@@ -26,7 +27,8 @@ def search_cost(candidates: int, looks: int) -> float:
 def passes(gains: Numbers, over_served: Numbers, cost: float, looks: int) -> bool:
     """`gains` are over the live network in the same replay; `over_served` over what was really served."""
     held = held_back_from(len(gains))
-    margin = gains.sum() - cost - _DOUBT
+    # With normal errors the two agree. A gain that rests on a few rows has a low certainty, whatever its size.
+    margin = min(gains.sum(), _ROBUST * max(certainty(gains), 0) ** 2) - cost - _DOUBT
     # The less there is to spare, the more the held-back rows have to show.
     needed = 0.25 * looks + (1.0 if margin < cost else 0.0)
     holds = len(gains) < SMALL_TABLE or certainty(gains[held:]) > needed

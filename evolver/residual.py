@@ -40,9 +40,14 @@ class Residual:
                 pull = pull + _contribution(live, without) * features[without] * self._mix[0]
         self._basis = _orthonormal(known)
         self._pull = pull - self._basis @ pull @ self._basis
+        self._squares = np.square(pull)
 
-    def directions(self, specs: list[str]) -> tuple[Signals, Signals, Signals]:
-        """For each spec: its unit direction, how far the errors reach along that, and the cost of describing it."""
+    def directions(self, specs: list[str], luck: float) -> tuple[Signals, Signals, Signals]:
+        """For each spec: its unit direction, how far the errors reach along that, and what it has to gain.
+
+        That is the cost of describing it and what `luck` could give it. Both count for more where it rests on
+        a few large errors, by the ratio of its robust variance (White, 1980) to the usual one.
+        """
         directions = np.empty((len(specs), len(self._pull)), np.float32)
         costs: list[float] = []
         while len(costs) < len(specs):
@@ -60,7 +65,8 @@ class Residual:
             self._tape = self.replay.run(wiring, self._tape)
             wiring.forget_tables()
             self._reduce(outputs, directions[start : len(costs)])
-        return directions, directions @ self._pull, np.array(costs, np.float32)
+        variances = np.maximum(np.square(directions) @ self._squares, 1)
+        return directions, directions @ self._pull, (np.array(costs, np.float32) + luck) * variances
 
     def _reduce(self, outputs: list[list[int]], directions: Signals) -> None:
         counts = np.array([len(signals) for signals in outputs])

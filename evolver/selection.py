@@ -28,6 +28,7 @@ _RENT, _ENTRY_A_LABEL = 3.0, 4e-4
 # After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
 # beat what was served by this many nats a label.
 _DRIFT_GAIN = 0.1
+_PLAIN_SKILL, _LIKELY_COST = 20.0, 0.0
 
 
 class Selection:
@@ -35,12 +36,14 @@ class Selection:
         self._live, self._survey, self._brief = live, survey, brief
         self._best = live
         self._labels = len(live.answers)
+        # The largest gain that was tried since this was reset.
+        self._closest = -np.inf
 
     def add_team(self, finalists: list[str], candidates: int) -> None:
         cost = gate.search_cost(candidates, self._brief.looks)
         finalists = [spec for spec in finalists if self._is_welcome(Subnet(spec))]
-        directions, pulls, costs = Residual(self._best).directions(finalists)
-        costs += max(cost - _RENT, _ENTRY_A_LABEL * self._labels)
+        luck = max(cost - _RENT, _ENTRY_A_LABEL * self._labels)
+        directions, pulls, costs = Residual(self._best).directions(finalists, luck)
         gram = directions @ directions.T
         team = [Subnet(finalists[index]) for index in best_team(gram, pulls, costs, _TEAM_SIZE)]
         for size in sorted({len(team), len(team) // 3}, reverse=True):
@@ -48,32 +51,39 @@ class Selection:
                 break
 
     def fit(self, random: np.random.Generator) -> list[str]:
-        """Returns the proposers that found something."""
-        plain, successful = self._best, []
+        """Returns the proposers that found something, or nearly did."""
+        plain, promising = self._best, []
         for name in self._brief.fits:
             unfitted = tuple(subnet for subnet in self._best.subnets if not _is_refitted(subnet))
             if unfitted != plain.subnets:
                 plain = self._best if unfitted == self._best.subnets else Trial(plain.replay, unfitted)
             finds = FITTERS[name](Evidence(self._best, plain, self._survey, self._brief, random))
-            if sum(map(self._try_find, finds)):
-                successful.append(name)
-        return successful
+            before, self._closest = self._best, -np.inf
+            for find in finds:
+                self._try_find(find)
+            if self._best is not before or self._closest > 0:
+                promising.append(name)
+        return promising
 
-    def _try_find(self, find: Find) -> bool:
+    def _try_find(self, find: Find) -> None:
         # Like any candidate, it reaches the network through a funge cell.
         (spec,) = decode(Genome([payload_of(find.spec)], [END], [END], [0], FIRST_RATES))
         new, live = Subnet(spec), self._best.subnets
         others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
-        return self._is_welcome(new) and self._try(
-            [*others, new], find.cost if len(others) == len(live) else None
+        # Where the labels plainly follow the inputs, it is likely beforehand that a fit will add to a line.
+        cost = (
+            min(find.cost, _LIKELY_COST) if new.fitted_kind and self._best.skill > _PLAIN_SKILL else find.cost
         )
+        if self._is_welcome(new):
+            self._try([*others, new], cost if len(others) == len(live) else None)
 
     def prune(self) -> None:
         """Base subnets leave only beside a real gain, and manual ones never."""
         best, has_gained = self._best, self._best is not self._live
         posterior = Posterior(best.network, best.readout)
         origins = np.array([subnet.origin for subnet in best.subnets])
-        may_leave = (origins == "evolved") | ((origins == "base") & has_gained & (self._labels > 100))
+        is_settled = self._labels > (1000 if best.replay.scales.is_ordered else 100)
+        may_leave = (origins == "evolved") | ((origins == "base") & has_gained & is_settled)
         rents = _RENT + np.array([len(outputs) - 1 for outputs in best.network.outputs]) / 2
         # On its own, a removal has to be clear, or the network would change back and forth.
         rents /= 1 if has_gained else 4
@@ -114,6 +124,7 @@ class Selection:
             return False
         gains = best.gains(trial.losses)
         gains[: 0 if best.classes else best.first_scored] = 0
+        self._closest = max(self._closest, gains.sum())
         if cost is None:
             is_better = gate.does_no_harm(gains)
         else:

@@ -77,6 +77,16 @@ class Trial:
         unit = np.maximum(self.noise * self._spreads, 1e-300)
         return np.nan_to_num(_huber(np.sqrt(self.losses) / unit) - _huber(np.sqrt(losses) / unit))
 
+    @cached_property
+    def skill(self) -> float:
+        """Nats over a constant answer, chosen in hindsight."""
+        truths, scored = self.replay.truths[self.first_scored :], slice(self.first_scored, None)
+        if self.classes:
+            counts = np.unique(truths, return_counts=True)[1]
+            return float(-counts @ np.log(counts / len(truths)) - self.losses[scored].sum())
+        spread, error = np.abs(truths - np.median(truths)).mean(), np.abs(self.errors[scored]).mean()
+        return float(len(truths) * np.log((spread + 1e-12) / (error + 1e-12)))
+
     def recent_loss(self) -> float:
         return mean_loss(self.losses[held_back_from(len(self.losses)) :], self.classes)
 

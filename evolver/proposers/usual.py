@@ -24,7 +24,7 @@ def usual_specs(survey: Survey, numbers: list[str]) -> list[str]:
     specs = [spec for keys in groups for spec in _by_keys(survey, *keys)]
     specs += [drawers(key) for key in survey.keys[:_MAX_COLUMNS]]
     if survey.classes <= 2:
-        specs += survey.waves + survey.flags[: 2 * _MAX_COLUMNS]
+        specs += numbers[:_MAX_COLUMNS] + survey.waves + survey.flags[: 2 * _MAX_COLUMNS]
         specs += _history(survey, numbers[:_MAX_COLUMNS]) if survey.is_ordered else []
     return specs + (_repeats(survey) if survey.classes and survey.is_ordered else [])
 
