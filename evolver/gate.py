@@ -28,7 +28,7 @@ def passes(gains: Numbers, over_served: Numbers, cost: float, looks: int) -> boo
     """`gains` are over the live network in the same replay; `over_served` over what was really served."""
     held = held_back_from(len(gains))
     # With normal errors the two agree. A gain that rests on a few rows has a low certainty, whatever its size.
-    margin = min(gains.sum(), _ROBUST * max(certainty(gains), 0) ** 2) - cost - _DOUBT
+    margin = min(gains.sum() - _DOUBT, _ROBUST * max(certainty(gains), 0) ** 2) - cost
     # The less there is to spare, the more the held-back rows have to show.
     needed = 0.25 * looks + (1.0 if margin < cost else 0.0)
     holds = len(gains) < SMALL_TABLE or certainty(gains[held:]) > needed

@@ -46,7 +46,7 @@ class Residual:
         """For each spec: its unit direction, how far the errors reach along that, and what it has to gain.
 
         That is the cost of describing it and what `luck` could give it. Both count for more where it rests on
-        a few large errors, by the ratio of its robust variance (White, 1980) to the usual one.
+        a few large errors, by the ratio of its robust standard error (White, 1980) to the usual one.
         """
         directions = np.empty((len(specs), len(self._pull)), np.float32)
         costs: list[float] = []
@@ -65,8 +65,8 @@ class Residual:
             self._tape = self.replay.run(wiring, self._tape)
             wiring.forget_tables()
             self._reduce(outputs, directions[start : len(costs)])
-        variances = np.maximum(np.square(directions) @ self._squares, 1)
-        return directions, directions @ self._pull, (np.array(costs, np.float32) + luck) * variances
+        doubts = np.sqrt(np.maximum(np.square(directions) @ self._squares, 1))
+        return directions, directions @ self._pull, (np.array(costs, np.float32) + luck) * doubts
 
     def _reduce(self, outputs: list[list[int]], directions: Signals) -> None:
         counts = np.array([len(signals) for signals in outputs])

@@ -16,7 +16,7 @@ from evolver.window import Replay, label_spreads
 # The least probability that a loss counts.
 FLOOR = 1e-3
 # A miss counts in full up to this many root mean squares, and not at all beyond the second.
-_HUBER, _WILD = 4.0, 20.0
+_HUBER, _WILD = 4.0, 60.0
 
 
 class Trial:

@@ -18,6 +18,7 @@ _NO_SPLIT = _FINE - 1
 _SHRINKAGE, _RIDGE, _DOUBT = 0.15, 3.0, 0.5
 _TREES, _PATIENCE = 60, 6
 _ROWS_A_TREE, _INPUT_SHARE = 3000, 0.6
+_FEW_ROWS, _ROW_SHARE = 2000, 0.75
 _LEAF_LEVELS = 500
 
 
@@ -27,7 +28,7 @@ def fit_forest(evidence: Evidence) -> list[Find]:
     if lesson is None:
         return []
     bins, edges = _binned(lesson.values)
-    depth = 5 if len(bins) > 2000 else 4
+    depth = 5 if len(bins) > _FEW_ROWS else 4
     trees = _boost(lesson, bins, depth, min(evidence.brief.effort, 4) ** 0.5, evidence.random)
     if not trees:
         return []
@@ -81,7 +82,7 @@ def _boost(
         inputs, cuts = np.zeros((2, MEMBERS, (1 << depth) - 1), np.int32)
         leaves = np.zeros((MEMBERS, 1 << depth, outputs), np.float32)
         for member, own in enumerate(rows):
-            size = min(_ROWS_A_TREE, len(own) * 3 // 4)
+            size = min(_ROWS_A_TREE, int(len(own) * _ROW_SHARE))
             sample = np.sort(own.take(np.arange(tree * size, (tree + 1) * size), mode="wrap"))
             tried = np.sort(random.permutation(bins.shape[1])[: max(6, int(bins.shape[1] * _INPUT_SHARE))])
             slopes = pulls[member], curvatures[member]

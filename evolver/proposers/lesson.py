@@ -13,6 +13,7 @@ from evolver.trial import Trial, held_back_from
 from evolver.window import Rows
 
 MIN_LABELS = 100
+_WILD = 30
 # Beyond this many classes, a vote for each costs more than it gives.
 _MAX_CLASSES = 12
 _MAX_NUMBERS, _MAX_DIFFERENCED = 128, 16
@@ -71,7 +72,7 @@ def lesson_from(plain: Trial, survey: Survey, inputs: list[str], doubt: float) -
         answers = plain.answers[:, 0] - (replay.scalars([survey.newest])[0] if survey.has_momentum else 0)
         # Where the network is precise, a large part of its answer would drown its errors.
         doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
-        offsets, truths = np.zeros((count, 1)), ((plain.misses * plain.noise + doubted) / unit)[:, None]
+        offsets, truths = np.zeros((count, 1)), ((np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise) + doubted) / unit)[:, None]
         weights = np.minimum((unit / plain.noise) ** 2, 10)
         weights[: min(plain.first_scored, 200)] = 0
     positions = replay.positions[replay.labelled]
