@@ -18,7 +18,8 @@ NUMBER_BANK = ((1.0, 0.3), (0.9992, 0.1), (0.985, 0.1))
 CLASS_BANK = ((1.0, 2.0), (0.999, 0.3), (0.99, 0.1))
 UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
-KEEPS, PRIOR, SCORE, SHARE, _BANK_WIDTH = range(5)
+# With two classes, a filter's margin is stretched by one plus STRETCH, of which it is SURETY sure.
+KEEPS, PRIOR, SCORE, SHARE, STRETCH, SURETY, _BANK_WIDTH = range(7)
 LABELS, CLASSES_SEEN, NOISE, _TALLY_WIDTH = range(4)
 _CENTRE, _GAIN = range(2)
 _FEATURES, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(5)
@@ -30,6 +31,7 @@ _MIN_NOISE = 1e-6
 _SCORE_KEEPS, _TEMPER, _MAX_LAG = 0.995, 0.35, 14.0
 # How fast the noise is followed: that of all streams, and each one's against it.
 _NOISE_RATE, _OWN_NOISE_RATE = 0.01, 0.015
+_STRETCH_PRIOR, _STRETCH_KEEPS = 10.0, 0.999
 # A class whose error is below this learns from one label in `_THINNING`, with that much more weight.
 _NEGLIGIBLE, _THINNING = 2e-3, 16
 
@@ -138,7 +140,8 @@ def predict(r: Readout, signals: Signals, answer: Numbers) -> None:
             for label in range(len(chances)):
                 answer[label] += share * chances[label]
         elif r.classes:
-            second = _sigmoid(_dot(r.weights[member, 0], features)) if r.tally[CLASSES_SEEN] > 1 else 0.0
+            margin = _dot(r.weights[member, 0], features) * (1 + r.bank[member, STRETCH])
+            second = _sigmoid(margin) if r.tally[CLASSES_SEEN] > 1 else 0.0
             answer[0] += share * (1 - second)
             answer[1] += share * second
         else:
@@ -208,6 +211,19 @@ def _learn_odds(
     amount = curvature / (1 + curvature * variance)
     _update(r, member, block, len(x), moved / (variance + 1e-300), amount, 1 / r.bank[member, KEEPS])
     return moved
+
+
+@inline
+def _learn_stretch(member: Numbers, margin: float) -> float:
+    """A filter grows sure more slowly than it could where classes barely overlap. One Newton step makes up for it.
+
+    The margin is in favour of the label. Returns the log-likelihood before the step.
+    """
+    given = _sigmoid(margin * (1 + member[STRETCH]))
+    member[SURETY] = abs(member[SURETY]) * _STRETCH_KEEPS + margin**2 * max(given, 1 - given) * (1 - given)
+    change = margin * (1 - given) / (_STRETCH_PRIOR + member[SURETY])
+    member[STRETCH] = min(max(member[STRETCH] + change, -0.5), 1.0)
+    return math.log(given + 1e-4)
 
 
 @inline
@@ -282,7 +298,7 @@ def learn(r: Readout, signals: Signals, label: float, own_noise: Signals) -> Non
                 r.bank[member, SCORE] += _learn_class(r, member, features, signals, int(index), weight)
             else:
                 margin = _dot(r.weights[member, 0], features)
-                r.bank[member, SCORE] += math.log(_sigmoid(margin * label) + 1e-4)
+                r.bank[member, SCORE] += _learn_stretch(r.bank[member], margin * label)
                 _learn_odds(r, member, 0, features, margin, index, weight)
     elif abs(label) < SATURATION:
         _learn_number(r, features, label, weight, own_noise)

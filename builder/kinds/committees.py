@@ -78,12 +78,26 @@ def _forest(f: Frame, m: Module, t: int) -> None:
 @inline
 def _layer(weights: Signals, start: int, values: Signals, results: Signals) -> int:
     """Adds a row of biases, and a row of weights for each value. Returns where they end."""
-    for index in range(len(values) + 1):
-        row, value = weights[start : start + len(results)], values[index - 1] if index else np.float32(1)
-        for unit in range(len(results)):
+    units, inputs = len(results), len(values)
+    biases, rows = weights[start:], weights[start + units :]
+    for unit in range(units):
+        results[unit] += biases[unit]
+    # Four rows at a time, because each sum has to wait for the one before it.
+    for index in range(0, inputs - 3, 4):
+        a, b, c, d = (
+            rows[index * units :],
+            rows[(index + 1) * units :],
+            rows[(index + 2) * units :],
+            rows[(index + 3) * units :],
+        )
+        p, q, r, s = values[index], values[index + 1], values[index + 2], values[index + 3]
+        for unit in range(units):
+            results[unit] += a[unit] * p + b[unit] * q + c[unit] * r + d[unit] * s
+    for index in range(inputs - inputs % 4, inputs):
+        row, value = rows[index * units :], values[index]
+        for unit in range(units):
             results[unit] += row[unit] * value
-        start += len(results)
-    return start
+    return start + (inputs + 1) * units
 
 
 @inline

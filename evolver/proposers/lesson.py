@@ -72,7 +72,12 @@ def lesson_from(plain: Trial, survey: Survey, inputs: list[str], doubt: float) -
         answers = plain.answers[:, 0] - (replay.scalars([survey.newest])[0] if survey.has_momentum else 0)
         # Where the network is precise, a large part of its answer would drown its errors.
         doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
-        offsets, truths = np.zeros((count, 1)), ((np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise) + doubted) / unit)[:, None]
+        offsets, truths = (
+            np.zeros((count, 1)),
+            ((np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise) + doubted) / unit)[
+                :, None
+            ],
+        )
         weights = np.minimum((unit / plain.noise) ** 2, 10)
         weights[: min(plain.first_scored, 200)] = 0
     positions = replay.positions[replay.labelled]
