@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from builder.compiled import Indexes, Numbers, Signals, bounded, inline, kernel
+from builder.direct import direct
 from builder.entries import Label, Step
 from builder.history import forget, record_label, record_step
 from builder.interpreter import SLOTS, Span, run_span
@@ -57,8 +58,11 @@ class Engine:
 
     def advance(self, history: Numbers, steps: Numbers, labels: Numbers) -> Numbers:
         """Answers each step, notes that in the step, and learns each label when it is due."""
+        assert steps.flags.c_contiguous and labels.flags.c_contiguous and history.flags.c_contiguous
         answers = np.empty((len(steps), self.width))
-        _advance(self.frame, self.program, self.readout, history, self.kept, steps, labels, answers, 0)
+        _advance_directly(
+            self.frame, self.program, self.readout, history, self.kept, steps, labels, answers, 0
+        )
         return answers
 
     def follow(self, history: Numbers, steps: Numbers, labels: Numbers, known: int, whole: bool) -> None:
@@ -72,8 +76,9 @@ class Engine:
 
     def peek(self, history: Numbers, steps: Numbers) -> Numbers:
         """Answers each step as its stream's next, and changes nothing."""
+        assert steps.flags.c_contiguous and history.flags.c_contiguous
         answers = np.empty((len(steps), self.width))
-        _peek(
+        _peek_directly(
             self._tile, self.frame.state, self.program, self.readout, history, steps, self._features, answers
         )
         return answers
@@ -210,3 +215,6 @@ def _peek(
             for index in range(len(features)):
                 features[index] = tile.tape[program.kept[index], t]
             _answer(program.target, readout, features, steps[start + t], answers[start + t])
+
+
+_advance_directly, _peek_directly = direct(_advance), direct(_peek)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from builder.compiled import Numbers, bounded, inline
+from builder.compiled import Numbers, bounded, inline, kernel
 from builder.entries import NOBODY, Label, Step
 
 _SLOT, _VALUE = range(2)
@@ -18,12 +18,19 @@ def blank_history(lanes: int, depth: int) -> Numbers:
 
 def resized_history(history: Numbers, lanes: int, depth: int) -> Numbers:
     """With more lanes, and perhaps less depth: then the newest slots stay."""
-    while history.shape[1] > depth:
-        first, second = np.split(history, 2, axis=1)
-        history = np.where(first[..., [_SLOT]] > second[..., [_SLOT]], first, second)
     resized = blank_history(lanes, depth)
-    resized[: len(history)] = history
+    _copy_newest(history, resized)
     return resized
+
+
+@kernel
+def _copy_newest(old: Numbers, new: Numbers) -> None:
+    """Blank cells are skipped, so that their memory is never touched."""
+    for lane in range(len(old)):
+        for cell in range(old.shape[1]):
+            slot, place = old[lane, cell, _SLOT], cell & (new.shape[1] - 1)
+            if slot != 0 and slot > new[lane, place, _SLOT]:
+                new[lane, place, _SLOT], new[lane, place, _VALUE] = slot, old[lane, cell, _VALUE]
 
 
 @inline

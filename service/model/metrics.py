@@ -13,11 +13,17 @@ from service.model.ledger import Ledger
 from service.model.search import Count
 
 RECENT_LABELS = 500
+_LABELS_A_STREAM, _SAMPLE = 24, 1000
 _POINTS = 256
 
 
 def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def recent_labels(ledger: Ledger, streams: int) -> Numbers:
+    """The newest labels. With many streams, a sample of their last few dozen each."""
+    return ledger.sample(max(RECENT_LABELS, _LABELS_A_STREAM * streams), _SAMPLE, 0)
 
 
 def losses(labels: Numbers, classes: int) -> dict[str, float | None]:
@@ -50,7 +56,7 @@ class Curve:
         self.labels += (ledger.end - self.labels) // self.labels_a_point * self.labels_a_point
         if len(self.points) >= 2 * _POINTS:
             pairs = zip(self.points[::2], self.points[1::2], strict=False)
-            merged = [(new[0], (old[1] + new[1]) / 2, (old[2] + new[2]) / 2) for old, new in pairs]
+            merged = [(new[0], _middle(old[1], new[1]), _middle(old[2], new[2])) for old, new in pairs]
             self.points = merged + self.points[2 * len(merged) :]
             self.labels_a_point *= 2
 
@@ -69,5 +75,10 @@ class Curve:
         # The log may have dropped the first labels of a long point.
         groups = labels[len(labels) % count :].reshape(count, -1, Label.WIDTH)
         both = groups[:, :, [Label.LOSS, Label.BASELINE_LOSS]]
-        means = np.nansum(both, axis=1) / np.maximum((~np.isnan(both)).sum(axis=1), 1)
+        counts = (~np.isnan(both)).sum(axis=1)
+        means = np.nansum(both, axis=1) / np.where(counts, counts, np.nan)
         return list(zip(groups[:, -1, Label.ARRIVAL].astype(int).tolist(), *means.T.tolist(), strict=True))
+
+
+def _middle(old: float, new: float) -> float:
+    return new if math.isnan(old) else old if math.isnan(new) else (old + new) / 2

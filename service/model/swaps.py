@@ -14,7 +14,7 @@ from service.errors import Refused
 from service.model.excerpt import WINDOW_LABELS, hastened
 from service.model.graft import Graft, is_sound
 from service.model.lineage import Lineage
-from service.model.metrics import RECENT_LABELS, metrics
+from service.model.metrics import metrics, recent_labels
 from service.model.scaling import forget_old_ranges
 from service.model.timeline import Clock
 from service.model.track import Track
@@ -45,7 +45,7 @@ def planned(
     track: Track, window: Callable[[], Window], subnets: Iterable[Subnet], cause: str
 ) -> Callable[[], Challenger]:
     """Quick. What it returns is slow, and may run in any thread."""
-    recent = metrics(track.log.labels.tail(RECENT_LABELS), track.line.classes)
+    recent = metrics(recent_labels(track.log.labels, len(track.lanes.of_name)), track.line.classes)
     loss_before = recent["loss"] if recent and recent["loss"] is not None else math.nan
 
     def challenger() -> Challenger:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from builder.columns import category_code
 from builder.compiled import Indexes, Numbers
+from builder.direct import direct
 from builder.engine import Engine
 from builder.entries import NOBODY
 from builder.history import blank_history, resized_history
@@ -30,6 +31,9 @@ DEFAULT_LABEL_WINDOW = 200_000
 _HISTORY_SLOTS, _MIN_DEPTH, _MAX_DEPTH = 1 << 21, 256, 1 << 14
 # This share of the streams, those seen longest ago, is evicted at once when there is no lane left.
 _EVICTED = 1 / 64
+
+_describe, _advance = direct(describe), direct(advance)
+_with_bounds, _score = direct(with_bounds), direct(score)
 
 
 class Track:
@@ -107,11 +111,10 @@ class Track:
         )
 
     def peek(self, batch: Batch, coverage: float) -> Numbers:
-        steps = describe(
-            self.line, self.lanes.find(batch.streams, len(batch.times)), batch.times, batch.values
-        )
+        lanes = self.lanes.find(batch.streams, len(batch.times))
+        steps = _describe(self.line, lanes, _plain(batch.times), _plain(batch.values))
         answers = self.engine.peek(self.history, steps)
-        return answers if self.line.classes else with_bounds(self.scoring, steps, answers, coverage)
+        return answers if self.line.classes else _with_bounds(self.scoring, steps, answers, coverage)
 
     def served(self, positions: list[int]) -> Numbers:
         """The answers that were given to these steps."""
@@ -128,10 +131,14 @@ class Track:
         lanes = self._lanes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
         end = start + len(lanes)
         self._reserve(self.rows + len(lanes), keep_from)
-        rows = batch.times[start:end], batch.values[start:end], batch.labels[start:end]
-        taken, steps, labels, is_due = advance(self.line, lanes, *rows, roles)
+        rows = (
+            _plain(batch.times[start:end]),
+            _plain(batch.values[start:end]),
+            _plain(batch.labels[start:end]),
+        )
+        taken, steps, labels, is_due = _advance(self.line, lanes, *rows, roles)
         answers = self.engine.advance(self.history, steps, labels)
-        table, drifts = score(self.scoring, steps, answers, labels, coverage)
+        table, drifts = _score(self.scoring, steps, answers, labels, coverage)
         self.log.append(steps, labels)
         self.awaited_from = self.line.clock.item(Clock.OLDEST)
         if taken < len(lanes):
@@ -200,3 +207,8 @@ class Track:
     def _close(self, lanes: list[int]) -> None:
         self.line.streams[lanes], self.line.known[lanes], self.scoring.intervals.errors[lanes] = 0, np.nan, 0
         self.lanes.close(lanes)
+
+
+def _plain(array: Numbers) -> Numbers:
+    """As a direct call needs it. A batch's arrays are so already."""
+    return np.ascontiguousarray(array, np.float64)

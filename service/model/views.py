@@ -12,7 +12,7 @@ from builder.subnet import Subnet
 from evolver.funge import END, Genome, decode, introns, paths
 from evolver.worth import Posterior
 from service.intake.times import format_times
-from service.model.metrics import RECENT_LABELS, finite, metrics
+from service.model.metrics import finite, metrics, recent_labels
 from service.model.timeline import Clock, Stream
 from service.settings import Settings
 
@@ -33,7 +33,7 @@ def status(model: "Model") -> Json:
         "task": model.schema.task,
         "classes": list(model.schema.classes),
         "step_seconds": track.scales.step or None,
-        "metrics": metrics(track.log.labels.tail(RECENT_LABELS), track.line.classes),
+        "metrics": metrics(recent_labels(track.log.labels, len(track.lanes.of_name)), track.line.classes),
         "evolver": {"rounds": model.search.rounds, "candidates": model.search.candidates},
     }
 

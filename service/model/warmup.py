@@ -11,9 +11,10 @@ _ROWS = 64
 
 
 def compile_kernels() -> None:
-    model, schema = Model(Settings(target="y")), Schema((Column("x"),), "regression")
+    model, schema = Model(Settings(target="y", stream="s")), Schema((Column("x"),), "regression")
     numbers = np.arange(_ROWS)
     rows = np.ones((_ROWS, 1)), np.sin(numbers), np.full(_ROWS, np.nan), numbers
-    model.learn(Batch(schema, *rows, ids=[str(name) for name in numbers], label_only=np.zeros(_ROWS, bool)))
+    streams, ids = ["a"] + ["b"] * (_ROWS - 1), [str(name) for name in numbers]
+    model.learn(Batch(schema, *rows, streams, [*ids], np.zeros(_ROWS, bool)))
     model.predict(Batch(schema, *rows))
     model.forecast(2, None, None, fill=True)

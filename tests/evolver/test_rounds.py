@@ -1,0 +1,68 @@
+"""A round, from a window to a challenger."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from builder.subnet import Subnet
+from evolver.brief import Brief
+from evolver.proposers import FITTERS
+from evolver.rounds import conclude, explore, run_round
+from tests.builder.running import window_of
+
+BRIEF = Brief((Subnet('x["0"] x["1"] x["2"]', "base"),), effort=0.5)
+
+
+def some_window(classes=0, is_shuffled=False):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(1000, 3))
+    truths = values[:, 0] * values[:, 1] + 0.2 * random.normal(size=1000)
+    truths = np.digitize(truths, [0] if classes == 2 else [-0.4, 0, 0.4]).astype(float) if classes else truths
+    return window_of(values, random.permutation(truths) if is_shuffled else truths, classes)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_it_finds_what_the_live_network_misses_and_invents_nothing(classes):
+    brief = replace(BRIEF, fits=tuple(FITTERS))
+    challenger = run_round(some_window(classes), brief).challenger
+    assert challenger.loss_after < 0.85 * challenger.loss_before
+    assert run_round(some_window(classes, is_shuffled=True), brief).challenger is None
+
+
+def test_it_is_a_pure_function_of_window_and_brief():
+    window = some_window()
+    population = run_round(window, BRIEF).population
+    brief, before = replace(BRIEF, population=population), repr(population) + str(window.steps.tobytes())
+    first, again, other = (run_round(window, each) for each in (brief, brief, replace(brief, seed=(1,))))
+    assert (first.population, first.challenger.subnets) == (again.population, again.challenger.subnets)
+    assert first.population != other.population
+    assert repr(population) + str(window.steps.tobytes()) == before
+
+
+def test_shards_share_a_round():
+    window = some_window()
+    findings = [explore(window, BRIEF, shard, 2) for shard in range(2)]
+    outcome = conclude(window, BRIEF, findings)
+    assert findings[0].finalists != findings[1].finalists
+    assert outcome.candidates == sum(each.candidates for each in findings)
+    assert outcome.challenger.loss_after < 0.5 * outcome.challenger.loss_before
+
+
+def test_what_no_longer_pays_leaves_but_a_manual_subnet_stays():
+    useless, manual = Subnet('x["2"] abs'), Subnet('x["2"] diff', "manual")
+    subnets = run_round(some_window(), replace(BRIEF, subnets=(useless, manual))).challenger.subnets
+    assert (useless in subnets, manual in subnets) == (False, True)
+
+
+def test_a_barred_subnet_does_not_come_back():
+    found = {
+        subnet.id for subnet in run_round(some_window(), BRIEF).challenger.subnets if subnet.origin != "base"
+    }
+    challenger = run_round(some_window(), replace(BRIEF, barred=frozenset(found))).challenger
+    assert found
+    assert challenger is None or not found & {subnet.id for subnet in challenger.subnets}
+
+
+def test_too_few_labels_give_no_challenger():
+    assert run_round(window_of(np.ones((3, 3)), np.arange(3.0)), BRIEF).challenger is None
