@@ -20,7 +20,8 @@ from service.model.track import Track
 PROBATION, _FEWEST, _MOST = 4096, 64, 512
 # "Clearly" is by this factor, and by this many standard errors.
 _FACTOR, _CERTAINTY = 1.5, 4.0
-_MOST_DOUBLINGS = 7
+# A replay happens inside a write. So it is short, and after one in vain the next waits twice as long.
+_REPLAYED_LABELS, _REPLAYED_STEPS, _MOST_DOUBLINGS = 8192, 1 << 18, 7
 
 
 def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None:
@@ -35,11 +36,10 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
     recent = track.log.labels.tail(min(since, _MOST))
     if not (suspects := _rivals(track, lineage, recent)):
         return None
-    rows = window_of(track, lineage.version, scales)()
+    rows = window_of(track, lineage.version, scales, _REPLAYED_LABELS, _REPLAYED_STEPS)()
     for subnets in suspects:
         if challenger := _if_better(subnets, rows, np.quantile(recent[:, Label.POSITION], 0.1)):
             return challenger
-    # A replay is slow, and happens inside a write.
     lineage.trusted_until = track.labels + (_MOST << min(lineage.acquittals, _MOST_DOUBLINGS))
     lineage.acquittals += 1
     return None
@@ -47,12 +47,14 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
 
 def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[tuple[Subnet, ...]]:
     """The networks that seem to have done better."""
-    loss, rivals = _typical(recent[:, Label.LOSS]), []
+    (loss, baseline), rivals = _typical_losses(recent), []
     if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION:
         before = track.log.labels.cursor(lineage.swapped_at - _MOST).read(lineage.swapped_at)
-        if loss > _FACTOR * _typical(before[:, Label.LOSS]):
+        old_loss, old_baseline = _typical_losses(before)
+        # Rows that are harder for the baseline too, such as those of larger streams, excuse as much.
+        if loss > _FACTOR * old_loss * (baseline / old_baseline if baseline > old_baseline > 0 else 1):
             rivals.append(lineage.predecessor)
-    if loss > _FACTOR * _typical(recent[:, Label.BASELINE_LOSS]):
+    if loss > _FACTOR * baseline:
         rivals.append(_base(track))
     return [subnets for subnets in rivals if set(subnets) != set(track.engine.network.subnets)]
 
@@ -73,6 +75,10 @@ def _if_better(subnets: tuple[Subnet, ...], window: Window, since: float) -> Cha
     if is_clear and certainty(-trial.gains(served)[is_judged]) > _CERTAINTY:
         return Challenger.of(trial, "rollback", mean_loss(served[is_judged], trial.classes))
     return None
+
+
+def _typical_losses(labels: Numbers) -> tuple[float, float]:
+    return _typical(labels[:, Label.LOSS]), _typical(labels[:, Label.BASELINE_LOSS])
 
 
 def _typical(losses: Numbers) -> float:

@@ -42,7 +42,7 @@ class Track:
         lanes, scales = len(self.lanes.names), Scales(is_ordered=settings.is_ordered)
         readout = blank_readout(np.empty((0, 0), np.float32), 0, scales)
         self.engine = Engine(Network((), scales), readout, lanes, 1)
-        self.history = blank_history(lanes, _MAX_DEPTH)
+        self.history = self._history_room = blank_history(lanes, _MAX_DEPTH)
         pasts = list(settings.columns.values()).count("past")
         clock = np.zeros(Clock.WIDTH, np.int64)
         clock[Clock.NEXT_WILD] = 1
@@ -170,7 +170,11 @@ class Track:
         )
         self.engine.add_lanes(count)
         depth = min(max(_HISTORY_SLOTS // room_for(count), _MIN_DEPTH), _MAX_DEPTH)
-        self.history = resized_history(self.history, count, depth)
+        if count > len(self._history_room):
+            # Memory is taken only where it is touched. At the least depth, this is the last copy.
+            room = max(count, MAX_STREAMS + 1) if depth == _MIN_DEPTH else count
+            self._history_room = resized_history(self.history, room, depth)
+        self.history = self._history_room[:count]
 
     def _lanes_for(self, streams: list[str] | None, roles: NDArray[np.int64]) -> Indexes:
         """For the first rows, up to one that needs more room, which is made only when it is the next."""

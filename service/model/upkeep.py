@@ -23,6 +23,8 @@ _CHECK_EVERY = 1024
 # Milestones are counted in labels, each this many times the one before.
 _MILESTONE_RATIO, _LAST_MILESTONE = 4, 256
 _YOUNG_ROWS = 2048
+# Fewer wild values never change a scale, so they are not worth a check.
+_FEWEST_WILD = 4
 # After this many identical rows, the first that differs starts the model afresh.
 _DORMANT = 64
 # A rescaling happens inside a write, so it learns from fewer labels and steps than other swaps do.
@@ -59,7 +61,7 @@ def _schedule(track: Track, age: int) -> tuple[bool, bool]:
     if is_milestone:
         later = track.labels + max(age * (_MILESTONE_RATIO - 1), FIRST_MILESTONE - age)
         clock[Clock.NEXT_MILESTONE] = later if age < _LAST_MILESTONE else _NEVER
-    clock[Clock.NEXT_WILD] = max(2 * clock[Clock.WILD], 1)
+    clock[Clock.NEXT_WILD] = max(2 * clock[Clock.WILD], _FEWEST_WILD if track.labels else 1)
     return is_routine, is_milestone
 
 

@@ -35,7 +35,7 @@ def some_labels(random, count, classes):
 
 
 def lone_module(token, inputs, labels, classes, lanes=None):
-    """A frame and a table for one module. `inputs` is [t, input]; each label is known once its step is taken."""
+    """A frame and a table for one module. `inputs` is [t, input]; each label comes right after its step."""
     count, wiring = len(inputs), Wiring(scales_for(inputs.shape[1], classes))
     wiring.add(parse(over_columns(token)))
     tape = np.zeros((wiring.signals, count), np.float32)

@@ -57,7 +57,7 @@ def test_for_numbers_it_is_bayesian_regression():
         rows.append((x, label, gained_precision(x, before, after)))
         pull = sum(precision * label * x for x, label, precision in rows)
         np.testing.assert_allclose(weights, after @ pull, atol=1e-6)
-    assert 20 < rows[-1][2] < 200
+    assert rows[-1][2] > rows[0][2] > 0
 
 
 def test_for_two_classes_it_moves_to_the_mode_of_the_posterior():

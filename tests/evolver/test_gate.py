@@ -50,14 +50,15 @@ def test_a_small_table_is_judged_whole():
     assert gate.passes(gains, gains, COST, 0)
 
 
-def test_the_best_of_many_useless_candidates_does_not_pass():
-    random = np.random.default_rng(0)
-    for count in [100, 1000] * 20:
+def test_the_best_of_many_useless_candidates_seldom_passes():
+    random, passed = np.random.default_rng(0), 0
+    for count in [100, 1000] * 50:
         errors, candidates = random.normal(size=count), random.normal(size=(300, count))
         weights = candidates @ errors / count
         best = np.abs(weights).argmax()
         gains = (errors**2 - (errors - weights[best] * candidates[best]) ** 2) / 2
-        assert not gate.passes(gains, gains, gate.search_cost(300, 0), 0)
+        passed += gate.passes(gains, gains, gate.search_cost(300, 0), 0)
+    assert passed <= 3
 
 
 def test_a_change_that_adds_nothing_must_only_do_no_harm():

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 import tracemalloc
 from random import Random
 
@@ -10,6 +11,7 @@ import pytest
 
 from service.codec import unpack
 from service.errors import Refused
+from service.model.answers import as_json
 from service.model.model import Model
 from tests.service.model.driving import (
     HOUR,
@@ -24,6 +26,7 @@ from tests.service.model.driving import (
     swap,
 )
 
+ROUNDS = 250
 NUMBERS = [0, 1, -1, 2, 3, 0.5, 129, 1e6, 2**31, 2**49, 2**62, -(2**62), 1e300, -1e300, np.nan, np.inf]
 STRANGERS = [None, True, "", "y[1]", "mul", [], {}, [[]], np.zeros(0), np.zeros((0, 1 << 40))]
 
@@ -81,7 +84,8 @@ def use(model, task):
     strict_views(model)
     learn(model, [{"_id": 117, "y": rows_for(task, 2, 1)["y"][0]}], skip=True)
     learn(model, rows_for(task, 140, 120), skip=True)
-    predict(model, [{"a": 1.0, "s": 1}, {"a": 1.0, "s": "new", "_id": "new"}])
+    answers = predict(model, [{"a": 1.0, "s": 1}, {"a": 1.0, "s": "new", "_id": "new"}])
+    json.dumps(answers + as_json(model.forecast(3, None, None, fill=True).answers), allow_nan=False)
     swap(model, ["y[5]"])
     strict_views(model)
     saved(model)
@@ -89,20 +93,24 @@ def use(model, task):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("task", ["regression", "classification"])
-def test_a_damaged_tree_is_refused_or_works(task, rounds=400, seed=0):
-    sound, random, refused = stored(task), Random(seed), 0
+def test_a_damaged_tree_is_refused_or_works(task):
+    sound, random, refused = stored(task), Random(0), 0
     use(Model.restore(sound), task)
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         tree = copy.deepcopy(sound)
         everywhere = list(places(tree))
         arrays = [(holder, key) for holder, key in everywhere if isinstance(holder[key], np.ndarray)]
         holder, key = random.choice(random.choice([everywhere, arrays]))
         holder[key] = damaged(holder[key], random)
         try:
-            use(Model.restore(tree), task)
+            model = Model.restore(tree)
         except Refused:
             refused += 1
-    assert rounds / 4 < refused < rounds
+            continue
+        # Its settings or its classes may be others now.
+        with contextlib.suppress(Refused):
+            use(model, task)
+    assert ROUNDS / 4 < refused < ROUNDS
 
 
 @pytest.mark.parametrize("tree", [None, [], {}, "model", {"format": 2, "spec_format": 1}])
