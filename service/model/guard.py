@@ -9,7 +9,7 @@ from builder.subnet import Subnet
 from evolver.challenger import Challenger
 from evolver.gate import certainty
 from evolver.trial import Trial, mean_loss
-from evolver.window import Replay, Window
+from evolver.window import Replay
 from service.model.base import base_subnets, that_fit
 from service.model.graft import is_sound
 from service.model.lineage import Lineage
@@ -23,6 +23,8 @@ _FACTOR, _CERTAINTY = 1.5, 4.0
 # A replay happens inside a write. So it is short, and after one in vain the next waits twice as long.
 _REPLAYED_LABELS, _REPLAYED_STEPS, _MOST_DOUBLINGS = 8192, 1 << 18, 7
 
+Subnets = tuple[Subnet, ...]
+
 
 def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None:
     """Served losses only raise the suspicion, as a change in the world hurts any network."""
@@ -34,18 +36,19 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
     if is_frozen or since < _FEWEST or track.labels < lineage.trusted_until:
         return None
     recent = track.log.labels.tail(min(since, _MOST))
-    if not (suspects := _rivals(track, lineage, recent)):
+    if not (rivals := _rivals(track, lineage, recent)):
         return None
     rows = window_of(track, lineage.version, scales, _REPLAYED_LABELS, _REPLAYED_STEPS)()
-    for subnets in suspects:
-        if challenger := _if_better(subnets, rows, np.quantile(recent[:, Label.POSITION], 0.1)):
-            return challenger
+    # From the third suspicion on, the live subnets are to blame whatever a replay of them shows.
+    live = track.engine.network.subnets if lineage.acquittals < 2 else None
     lineage.trusted_until = track.labels + (_MOST << min(lineage.acquittals, _MOST_DOUBLINGS))
     lineage.acquittals += 1
-    return None
+    if len(rows.labels) < _FEWEST:
+        return None
+    return _verdict(Replay.of(rows), rivals, live, float(np.quantile(recent[:, Label.POSITION], 0.1)))
 
 
-def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[tuple[Subnet, ...]]:
+def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[Subnets]:
     """The networks that seem to have done better."""
     (loss, baseline), rivals = _typical_losses(recent), []
     if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION:
@@ -59,21 +62,28 @@ def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[tuple[Subne
     return [subnets for subnets in rivals if set(subnets) != set(track.engine.network.subnets)]
 
 
-def _base(track: Track) -> tuple[Subnet, ...]:
+def _base(track: Track) -> Subnets:
     return tuple(that_fit(base_subnets(Scales(), track.scales, track.line.delay), track.current_scales()))
 
 
-def _if_better(subnets: tuple[Subnet, ...], window: Window, since: float) -> Challenger | None:
+def _verdict(replay: Replay, rivals: list[Subnets], live: Subnets | None, since: float) -> Challenger | None:
     """Judged on the rows from a position on, or on a few more if the window has too few of those."""
-    if len(window.labels) < _FEWEST:
-        return None
-    trial = Trial(Replay.of(window), that_fit(subnets, window.scales))
-    positions = trial.replay.labels[:, Label.POSITION]
+    positions, served = replay.labels[:, Label.POSITION], replay.labels[:, Label.LOSS]
     is_judged = positions >= min(since, np.sort(positions)[-_FEWEST])
-    served = trial.replay.labels[:, Label.LOSS]
-    is_clear = _typical(served[is_judged]) > _FACTOR * _typical(trial.losses[is_judged])
-    if is_clear and certainty(-trial.gains(served)[is_judged]) > _CERTAINTY:
-        return Challenger.of(trial, "rollback", mean_loss(served[is_judged], trial.classes))
+
+    def is_clearly_better(trial: Trial, losses: Numbers) -> bool:
+        is_far = _typical(losses[is_judged]) > _FACTOR * _typical(trial.losses[is_judged])
+        return is_far and certainty(-trial.gains(losses)[is_judged]) > _CERTAINTY
+
+    for subnets in rivals:
+        rival = Trial(replay, that_fit(subnets, replay.scales))
+        if is_clearly_better(rival, served):
+            loss_before = mean_loss(served[is_judged], rival.classes)
+            # If the live subnets do as well in a replay, it is their readout that has gone astray.
+            again = None if live is None else Trial(replay, that_fit(live, replay.scales))
+            if again and not is_clearly_better(rival, again.losses) and is_clearly_better(again, served):
+                return Challenger.of(again, "rescaled", loss_before)
+            return Challenger.of(rival, "rollback", loss_before)
     return None
 
 

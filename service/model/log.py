@@ -62,6 +62,7 @@ class Log:
                 "a label's arrival",
             )
             whole_numbers(np.isnan(values) if classes is None else values, 1 if classes is None else classes)
+            require(classes or not (part[:, [Label.LOSS, Label.BASELINE_LOSS]] < 0).any(), "a loss")
             arrival = arrivals[-1]
         return log
 

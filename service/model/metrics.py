@@ -37,7 +37,7 @@ def metrics(labels: Numbers, classes: int) -> dict[str, Any] | None:
     labels = labels[~np.isnan(labels[:, Label.LOSS])]
     if not len(labels):
         return None
-    share = float(labels[:, Label.IS_HIT].mean())
+    share = finite(labels[:, Label.IS_HIT].mean())
     named = {"metric": "log_loss", "accuracy": share} if classes else {"metric": "rmse", "coverage": share}
     return {**named, **losses(labels, classes), "rows": len(labels)}
 

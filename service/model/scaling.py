@@ -177,7 +177,7 @@ def _suspects(scales: Scales, sample: Sample) -> list[int]:
         share = (np.fmax.reduce(values) - np.fmin.reduce(values)) / (high - low)
     is_suspect = np.isnan(low) | ((share > 0) & (share < 1 / (2 * _WILD * _LOOSE.narrower)))
     is_suspect |= (is_wild.mean(axis=0) > _OFTEN) | (is_wild[-_NEWEST:].mean(axis=0) >= _LATELY)
-    return np.flatnonzero(is_suspect).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(is_suspect).tolist()
 
 
 def _fitted_inputs(
@@ -205,7 +205,9 @@ def _fitted(values: Numbers) -> Scale:
     if width := float(inner[-1] - inner[0]):
         offsets = (inner - middle) / width
         mean = float(offsets.sum()) / len(offsets)
-        return middle + mean * width, math.sqrt(max(offsets @ offsets / len(offsets) - mean**2, 0)) * width
+        return middle + mean * width, math.sqrt(
+            max(float(offsets @ offsets) / len(offsets) - mean**2, 0)
+        ) * width
     # Nearly constant: a rare value gives the size, once it has come twice.
     others = np.sort(np.abs(ordered[ordered != middle] - middle))
     return middle, float(others[(len(others) - 1) // 2]) / 4 if len(others) > 1 else 0.0

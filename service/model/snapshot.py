@@ -161,6 +161,7 @@ def _load_rows(model: "Model", tree: Any) -> None:
             fill(array, tree[part][name])
     frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
     require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
+    require(not np.isnan(track.scoring.watcher).any(), "the drift watcher")
     is_open = np.array([name is not None for name in track.lanes.names])
     require(((streams[:, Stream.AGE] >= 1) == is_open).all() and not streams[~is_open].any(), "a stream")
     classes = None if schema.task == "regression" else len(schema.classes)
@@ -172,7 +173,11 @@ def _load_rows(model: "Model", tree: Any) -> None:
 
 def _load_rings(model: "Model", tree: Any) -> None:
     track = model.track
-    rings = {"tickets": track.line.tickets, "kept": track.engine.kept, "served": track.scoring.served}
+    rings: dict[str, Any] = {
+        "tickets": track.line.tickets,
+        "kept": track.engine.kept,
+        "served": track.scoring.served,
+    }
     tickets, kept, served = (
         array_of(tree[name], ring.dtype.type, (None, ring.shape[1])) for name, ring in rings.items()
     )

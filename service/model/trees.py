@@ -17,7 +17,8 @@ def array_of(value: Any, dtype: type, shape: tuple[int | None, ...]) -> NDArray[
     require(
         fits and all(size in (None, own) for size, own in zip(shape, value.shape, strict=True)), "an array"
     )
-    return np.require(value, requirements="CW")
+    array: NDArray[Any] = np.require(value, requirements=["C", "W"])
+    return array
 
 
 def fill(array: NDArray[Any], value: Any) -> None:

@@ -70,3 +70,12 @@ def test_a_readout_that_is_no_longer_finite_is_replaced():
     model.track.engine.readout.weights[:] = np.nan
     assert rmse(served(model, rows)[600:], rows["y"][600:]) < 0.12
     assert causes(model)[-1] == "rollback"
+
+
+def test_a_readout_that_has_gone_astray_costs_no_subnet():
+    model, rows = settled(linear(2000)), linear(1000, seed=1)
+    swap(model, ["y[2]"])
+    live, readout = specs(model), model.track.engine.readout
+    readout.scaling[:] = 0
+    assert rmse(served(model, rows)[200:], rows["y"][200:]) < 0.12
+    assert (causes(model)[-2:], specs(model)) == (["manual", "rescaled"], live)
