@@ -23,6 +23,7 @@ from livegraft import Client
 
 TARGET, TIME = "cnt", "datetime"
 MODEL = "/v1/models/bike"
+UNEVOLVED = "predict, never searched"
 CONNECTIONS = 32
 RUNS = 3
 BATCH_ROWS = 1000
@@ -134,6 +135,10 @@ def throughput(bike, options):
         ):
             bike.restore(server)
             measure(name, server, f"{MODEL}/{route}", bodies(frame, rows), rows)
+        create(server, MODEL)
+        post(server, f"{MODEL}/learn", bike.history, "CSV")
+        for _ in range(RUNS):
+            measure(UNEVOLVED, server, f"{MODEL}/predict", bodies(inputs, BATCH_ROWS), BATCH_ROWS)
     report_throughput(rates)
 
 
@@ -152,6 +157,7 @@ def report_throughput(rates):
         ("predict with _id", "FastAPI + River", 1, 1),
         ("learn", "FastAPI + River", 1, 1),
         ("predict", "FastAPI + River", BATCH_ROWS, 2),
+        (UNEVOLVED, "FastAPI + River", BATCH_ROWS, 2),
     )
     table(
         ("Call", "Against", "Rows a request", "Ratio of rows a CPU-second", "Aim"),
