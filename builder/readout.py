@@ -311,9 +311,11 @@ def _weigh_filters(bank: Numbers) -> None:
     best, total = -math.inf, 0.0
     for member in range(len(bank)):
         best = max(best, bank[member, SCORE])
+    # Filters that forget nothing differ only in their priors, and all of the evidence decides between those.
+    keeps, temper = (1.0, 1.0) if bank[-1, KEEPS] == 1 else (_SCORE_KEEPS, _TEMPER)
     for member in range(len(bank)):
-        bank[member, SCORE] = max(bank[member, SCORE] - best, -_MAX_LAG) * _SCORE_KEEPS
-        bank[member, SHARE] = math.exp(_TEMPER * bank[member, SCORE])
+        bank[member, SCORE] = max(bank[member, SCORE] - best, -_MAX_LAG) * keeps
+        bank[member, SHARE] = math.exp(temper * bank[member, SCORE])
         total += bank[member, SHARE]
     for member in range(len(bank)):
         bank[member, SHARE] /= total

@@ -28,7 +28,8 @@ def passes(gains: Numbers, over_served: Numbers, cost: float, looks: int) -> boo
     """`gains` are over the live network in the same replay; `over_served` over what was really served."""
     held = held_back_from(len(gains))
     # With normal errors the two agree. A gain that rests on a few rows has a low certainty, whatever its size.
-    margin = min(gains.sum() - _DOUBT, _ROBUST * max(certainty(gains), 0) ** 2) - cost
+    rows = max(certainty(gains), 0) ** 2
+    margin = min(gains.sum() - _DOUBT, _ROBUST * rows if rows < len(gains) / 2 else math.inf) - cost
     # The less there is to spare, the more the held-back rows have to show.
     needed = 0.25 * looks + (1.0 if margin < cost else 0.0)
     holds = len(gains) < SMALL_TABLE or certainty(gains[held:]) > needed
@@ -37,7 +38,7 @@ def passes(gains: Numbers, over_served: Numbers, cost: float, looks: int) -> boo
 
 def does_no_harm(gains: Numbers) -> bool:
     """For a change that adds nothing new: fitting a subnet again, or removing some."""
-    return certainty(gains[held_back_from(len(gains)) :]) > -2
+    return certainty(gains if len(gains) < SMALL_TABLE else gains[held_back_from(len(gains)) :]) > -2
 
 
 def certainty(gains: Numbers) -> float:

@@ -8,6 +8,7 @@ from builder.subnet import Subnet
 from evolver.breeding import POPULATION, Brood
 from evolver.brief import Brief, Findings, Outcome
 from evolver.funge import Genome
+from evolver.proposers.branching import Trainer
 from evolver.proposers.usual import seasonal_specs, usual_specs
 from evolver.residual import Residual
 from evolver.selection import Selection
@@ -142,3 +143,5 @@ def _written(specs: list[str], breeder: Breeder, hosts: list[Genome]) -> list[Ge
 
 def compile_kernels() -> None:
     run_round(*small_round())
+    # That round is of classes, and trees are for numbers.
+    Trainer(np.zeros((1, 1), np.float32), np.zeros(1), np.random.default_rng(0))

@@ -3,10 +3,14 @@
 Each change is replayed in full and has to pass the gate on its own.
 """
 
+from itertools import permutations
+
 import numpy as np
 
+from builder.compiled import Numbers
 from builder.entries import Label
 from builder.errors import SpecError
+from builder.kinds.relations import KINDS as RELATIONS
 from builder.subnet import Subnet
 from evolver import gate
 from evolver.brief import Brief
@@ -28,7 +32,8 @@ _RENT, _ENTRY_A_LABEL = 3.0, 4e-4
 # After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
 # beat what was served by this many nats a label.
 _DRIFT_GAIN = 0.1
-_PLAIN_SKILL, _LIKELY_COST = 20.0, 0.0
+_PLAIN_SKILL, _LIKELY_COST, _HEAD_START = 20.0, 0.0, 5.0
+_RELATIONS = {"same", *(kind.name for kind in RELATIONS)}
 
 
 class Selection:
@@ -36,6 +41,8 @@ class Selection:
         self._live, self._survey, self._brief = live, survey, brief
         self._best = live
         self._labels = len(live.answers)
+        # Only then may base subnets leave.
+        self._is_settled = self._labels > (1000 if survey.is_ordered else 100)
         # The largest gain that was tried since this was reset.
         self._closest = -np.inf
 
@@ -69,24 +76,45 @@ class Selection:
         # Like any candidate, it reaches the network through a funge cell.
         (spec,) = decode(Genome([payload_of(find.spec)], [END], [END], [0], FIRST_RATES))
         new, live = Subnet(spec), self._best.subnets
+        parts = [part for part in map(Subnet, find.parts) if part.id not in self._brief.barred]
         others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
+        if find.is_whole and new.id not in self._brief.barred:
+            self._try_whole([*parts, new], find.cost)
+        elif self._is_welcome(new):
+            cost = self._cost_of_fit(find.cost) if new.fitted_kind else find.cost
+            self._try(_with(others, [*parts, new]), cost if len(others) == len(live) else None)
+
+    def _cost_of_fit(self, cost: float) -> float:
+        if not self._survey.is_ordered and _relations(self._best.subnets):
+            # A committee knows a rule from the first row, and gains what the readout lost while learning it.
+            return cost + _HEAD_START
         # Where the labels plainly follow the inputs, it is likely beforehand that a fit will add to a line.
-        cost = (
-            min(find.cost, _LIKELY_COST) if new.fitted_kind and self._best.skill > _PLAIN_SKILL else find.cost
-        )
-        if self._is_welcome(new):
-            self._try([*others, new], cost if len(others) == len(live) else None)
+        return min(cost, _LIKELY_COST) if self._best.skill > _PLAIN_SKILL else cost
+
+    def _try_whole(self, new: list[Subnet], cost: float) -> None:
+        """It pays for its search against the network without evolved subnets, and must then be the best."""
+        first, closest = self._best, self._closest
+        bare = [subnet for subnet in first.subnets if subnet.origin != "evolved"]
+        manual = [subnet for subnet in bare if subnet.origin == "manual"]
+        without = first if len(bare) == len(first.subnets) else Trial(first.replay, bare)
+        for kept in [bare, manual] if self._is_settled else [bare]:
+            if set(subnets := _with(kept, new)) != set(self._best.subnets):
+                best, self._best = self._best, without
+                if not (self._try(subnets, cost) and _gains(best, self._best).sum() > 1):
+                    self._best, self._closest = best, closest
 
     def prune(self) -> None:
         """Base subnets leave only beside a real gain, and manual ones never."""
         best, has_gained = self._best, self._best is not self._live
         posterior = Posterior(best.network, best.readout)
         origins = np.array([subnet.origin for subnet in best.subnets])
-        is_settled = self._labels > (1000 if best.replay.scales.is_ordered else 100)
-        may_leave = (origins == "evolved") | ((origins == "base") & has_gained & is_settled)
+        may_leave = (origins == "evolved") | ((origins == "base") & has_gained & self._is_settled)
         rents = _RENT + np.array([len(outputs) - 1 for outputs in best.network.outputs]) / 2
         # On its own, a removal has to be clear, or the network would change back and forth.
         rents /= 1 if has_gained else 4
+        # The relations that a live one is built from stay, and show how it came about.
+        for whole, part in permutations(_relations(best.subnets), 2):
+            may_leave[best.subnets.index(part)] &= not whole.contains(part)
         stays = np.ones(len(origins), bool)
         while (may_leave & stays).any():
             profits = np.where(may_leave & stays, posterior.worth() - rents, np.inf)
@@ -122,8 +150,7 @@ class Selection:
             trial = Trial(best.replay, subnets)
         except SpecError:
             return False
-        gains = best.gains(trial.losses)
-        gains[: 0 if best.classes else best.first_scored] = 0
+        gains = _gains(best, trial)
         self._closest = max(self._closest, gains.sum())
         if cost is None:
             is_better = gate.does_no_harm(gains)
@@ -135,6 +162,25 @@ class Selection:
         if is_better:
             self._best = trial
         return is_better
+
+
+def _gains(before: Trial, after: Trial) -> Numbers:
+    gains = before.gains(after.losses)
+    if not before.classes:
+        if len(gains) < gate.SMALL_TABLE and after.noise.mean() < before.noise.mean() / 4:
+            # In units of the old noise a row gains half a nat at most, even if it has become exact.
+            gains += np.log(before.noise / after.noise) - 0.5
+        gains[: before.first_scored] = 0
+    return gains
+
+
+def _with(subnets: list[Subnet], new: list[Subnet]) -> list[Subnet]:
+    known = {subnet.id for subnet in subnets}
+    return [*subnets, *(subnet for subnet in new if subnet.id not in known)]
+
+
+def _relations(subnets: tuple[Subnet, ...]) -> list[Subnet]:
+    return [each for each in subnets if not each.fitted_kind and each.tokens[-1].name in _RELATIONS]
 
 
 def _is_refitted(subnet: Subnet) -> bool:

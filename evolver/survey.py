@@ -15,6 +15,7 @@ LIFELONG = 1_000_000
 _MAX_KEY_VALUES = 32
 _COMMON_VALUES = 12
 _NEAR_LAGS = 8
+_MAX_GRID_CELLS = 64
 
 
 def drawers(*keys: str, memory: int = LIFELONG) -> str:
@@ -43,6 +44,11 @@ class Survey:
         for column, values in zip(window.scales.columns, sample.T, strict=False):
             if column.name in window.scales.inputs:
                 self._note(column, values)
+
+        # The declared grid, if it is small and its cells are numbers.
+        self.grid = [[word("x", name) for name in row] for row in brief.grid]
+        cells = {cell for row in self.grid for cell in row}
+        self.grid *= len(cells) <= _MAX_GRID_CELLS and cells <= set(self.numbers)
 
         times = window.steps[:, Step.TIME]
         span = np.nanmax(times) - np.nanmin(times) if brief.has_calendar and np.isfinite(times).any() else 0

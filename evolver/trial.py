@@ -17,6 +17,8 @@ from evolver.window import Replay, label_spreads
 FLOOR = 1e-3
 # A miss counts in full up to this many root mean squares, and not at all beyond the second.
 _HUBER, _WILD = 4.0, 60.0
+# Smaller errors than this are the rounding of float32, and no network is better for having fewer.
+_ROUNDING = 2e-5
 
 
 class Trial:
@@ -33,6 +35,7 @@ class Trial:
         by_row = np.ascontiguousarray(self.features.T)
         scalars, votes = len(self.network.scalar_owners), len(self.network.vote_owners)
         self.readout = blank_readout(by_row[:, :scalars], votes, replay.scales)
+        self._trust_tree()
         noises = np.zeros(replay.lane_count, np.float32)
         answers = replay_readout(self.readout, by_row, replay.lanes, noises, replay.lessons)[replay.labelled]
         self.classes = replay.scales.target.classes
@@ -53,7 +56,7 @@ class Trial:
         """For a number: the root mean square error of each label's stream."""
         squares, lanes = self.errors[:, 0] ** 2, self.replay.lanes[self.replay.labelled]
         scored, scored_lanes = squares[self.first_scored :], lanes[self.first_scored :]
-        scored = np.minimum(scored, np.quantile(scored, 0.997, method="lower")) + 1e-13
+        scored = np.minimum(scored, np.quantile(scored, 0.997, method="lower")) + _ROUNDING**2
         totals, counts = (np.bincount(scored_lanes, each, self.replay.lane_count) for each in (scored, None))
         return np.sqrt((totals + 10 * scored.mean()) / (counts + 10))[lanes]  # type: ignore[no-any-return]
 
@@ -86,6 +89,17 @@ class Trial:
             return float(-counts @ np.log(counts / len(truths)) - self.losses[scored].sum())
         spread, error = np.abs(truths - np.median(truths)).mean(), np.abs(self.errors[scored]).mean()
         return float(len(truths) * np.log((spread + 1e-12) / (error + 1e-12)))
+
+    def _trust_tree(self) -> None:
+        """A tree that answers the label starts with a weight of one, which few rows could not teach."""
+        readout, truths = self.readout, self.replay.truths
+        for feature, owner in enumerate([] if readout.classes else self.network.scalar_owners):
+            if self.subnets[owner].fitted_kind == "tree":
+                errors = truths - self.features[feature, self.replay.labelled]
+                if errors @ errors < truths @ truths / 2:
+                    # On this scale no label is so large that the readout would clip it.
+                    readout.scaling[:, feature], readout.weights[:, 0, feature + 1] = (0, 1 / 3), 3
+                    return
 
     def recent_loss(self) -> float:
         return mean_loss(self.losses[held_back_from(len(self.losses)) :], self.classes)

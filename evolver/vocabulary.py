@@ -16,7 +16,7 @@ Choice = TypeVar("Choice")
 
 # For each token with arguments that may change, where those start.
 _TUNABLE = {"y": 0, "cycle": 0, "threshold": 0, "hinge": 0, "bin": 0, "lag": 0, "ema": 0, "resonator": 0}
-_TUNABLE |= {"latch": 0, "drawers": 1, "changes": 1, "dense": 3, "leaky": 2, "gated": 2}
+_TUNABLE |= {"latch": 0, "drawers": 1, "changes": 1, "dense": 3, "leaky": 2, "gated": 2, "tree": 2}
 _word = functools.lru_cache(1 << 12)(word)
 
 
@@ -58,7 +58,8 @@ class Vocabulary:
     def with_other_default(self, payload: Payload) -> Payload:
         defaults = list(payload.defaults)
         index = int(self._random() * len(defaults))
-        is_key = payload.text.startswith("drawers") or (payload.text.startswith("changes") and index > 0)
+        name = payload.text.partition("[")[0]
+        is_key = name in ("drawers", "rivals") or (name == "changes" and index > 0)
         defaults[index] = self.key() if is_key else self.signal()
         return Payload(payload.text, tuple(defaults))
 
@@ -98,6 +99,12 @@ class Vocabulary:
             (3, lambda: self._over(_word(self.pick(["hinge", "hinge", "threshold"]), self._level()), 1)),
             (1, lambda: Payload("same", (self.key(), self.key()))),
             (1, self._dense),
+            (
+                1,
+                lambda: self.pick(
+                    [self._relation, self._relation, self._rivals, self._tree, self._pattern]
+                )(),
+            ),
             (8 if self._survey.classes > 2 else 3, self._drawers),
         ]
 
@@ -130,6 +137,27 @@ class Vocabulary:
         return self._over(
             word("dense", inputs, 1, self.pick([TANH, RELU, BUMP]), *self._weights(inputs + 1)), inputs
         )
+
+    def _relation(self) -> Payload:
+        name, size = self.pick(["all", "any", "parity", "count"]), self.pick([2, 2, 3])
+        flags = self._survey.flags
+        return Payload(
+            _word(name, size), tuple([self.pick([*flags[:64], self.signal()]) for _ in range(size)])
+        )
+
+    def _rivals(self) -> Payload:
+        return Payload("rivals[2]", (self.key(), self.key()))
+
+    def _tree(self) -> Payload:
+        return self._over(word("tree", 2, 3, *[each for _ in range(3) for each in (0, *self._weights(3))]), 2)
+
+    def _pattern(self) -> Payload:
+        if not (grid := self._survey.grid):
+            return self._relation()
+        sizes = 1, len(grid), len(grid[0])
+        places = [int(self._random() * min(size, 3)) for _ in range(3) for size in sizes]
+        cells = [cell for row in grid for cell in row]
+        return Payload(" ".join([*cells, word("pattern", *sizes[1:], 1, 3, *places)]))
 
     def _latch(self) -> Payload:
         value = self.signal()

@@ -18,7 +18,7 @@ def small_round() -> tuple[Window, Brief]:
         _ROWS
     )
     steps[:, Step.LANE] = labels[:, Label.LANE] = 1
-    steps[:, Step.VALUES :] = np.random.default_rng(0).normal(size=(_ROWS, 2))
+    steps[:, Step.VALUES :] = np.random.default_rng(0).normal(size=(_ROWS, 2)).round()
     labels[:, Label.ARRIVAL], labels[:, Label.VALUE] = range(1, _ROWS + 1), steps[:, Step.VALUES] > 0
     scales = Scales((Column("a"), Column("b")), {"a": (0.0, 1.0), "b": (0.0, 1.0)}, Target(classes=2))
     return Window(steps, labels, scales, 16, 0, _ROWS, _ROWS), Brief((), effort=0.05, fits=tuple(FITTERS))

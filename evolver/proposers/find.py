@@ -25,3 +25,7 @@ class Find(NamedTuple):
     # The nats that luck could have given it: the logarithm of how many others were tried. The default is
     # for a fit that chooses when to stop by the labels that then judge it.
     cost: float = 5.0
+    # The relations that it is built from. They come with it, as subnets of their own.
+    parts: tuple[str, ...] = ()
+    # It explains the label by itself, and may take the place of all that evolution has pieced together.
+    is_whole: bool = False
