@@ -16,6 +16,9 @@ from builder.scales import SATURATION, Scales, class_of
 # For each filter: how much of the past it keeps at each label, and the prior variance of a weight.
 NUMBER_BANK = ((1.0, 0.3), (0.9992, 0.1), (0.985, 0.1))
 CLASS_BANK = ((1.0, 2.0), (0.999, 0.3), (0.99, 0.1))
+# In waits for a label. A quick filter would win its share by following errors that the next prediction is too
+# far ahead to share.
+_LATE_MEMORIES = 1300, 400, 130
 UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
 # With two classes, a filter's margin is stretched by one plus STRETCH, of which it is SURETY sure.
@@ -48,10 +51,10 @@ class Readout(NamedTuple):
     classes: int
 
 
-def blank_readout(scalars: Signals, votes: int, scales: Scales) -> Readout:
-    """`scalars` is a sample [row, feature], from which each feature gets its centre and size."""
+def blank_readout(scalars: Signals, votes: int, scales: Scales, wait: float = 1) -> Readout:
+    """`scalars` is a sample [row, feature], which gives each feature its size. A label comes after `wait` rows."""
     classes = scales.target.classes
-    filters = UNORDERED_BANK if not scales.is_ordered else CLASS_BANK if classes else NUMBER_BANK
+    filters = _filters(scales, wait)
     bank = np.zeros((len(filters), _BANK_WIDTH))
     bank[:, [KEEPS, PRIOR]] = filters
     bank[:, SHARE] = 1 / len(bank)
@@ -64,6 +67,16 @@ def blank_readout(scalars: Signals, votes: int, scales: Scales) -> Readout:
     work = np.zeros((_WORK_ROWS, max(width, classes)))
     weights, forgotten = np.zeros((len(bank), blocks, width)), np.zeros((len(bank), blocks))
     return Readout(_scaling(scalars), weights, covariance, forgotten, bank, tally, work, votes, classes)
+
+
+def _filters(scales: Scales, wait: float) -> tuple[tuple[float, float], ...]:
+    if not scales.is_ordered:
+        return UNORDERED_BANK
+    if scales.target.classes:
+        return CLASS_BANK
+    if wait > 1:
+        return tuple((1 - 1 / (waits * wait), max(0.3 / wait, 0.01)) for waits in _LATE_MEMORIES)
+    return NUMBER_BANK
 
 
 def _scaling(scalars: Signals) -> Numbers:

@@ -19,10 +19,10 @@ from evolver.vocabulary import Vocabulary
 from evolver.warmup import small_round
 from evolver.window import Replay, Rows, Window
 
-_GENERATIONS, _CHILDREN = 4, 96
+_GENERATIONS, _CHILDREN = 3, 128
 _FINALISTS = 64
 # Breeding is scored on a slice of about this many labels; only finalists see the whole window.
-_SLICE = 2048
+_SLICE = 1536
 _SMALL_SPEC = 2000
 _MIN_LABELS = 8
 

@@ -9,7 +9,7 @@ from builder.compiled import Signals
 from evolver.window import Rows
 
 TEAM_SIZE = 6
-_TEAMS_EACH = 12
+_TEAMS_EACH = 8
 # Keeps a team of twins solvable; each is then credited with almost nothing.
 _RIDGE = 1e-3
 

@@ -34,7 +34,7 @@ class Trial:
         self.features = np.concatenate([np.empty((0, len(replay.rows)), np.float32), *parts])
         by_row = np.ascontiguousarray(self.features.T)
         scalars, votes = len(self.network.scalar_owners), len(self.network.vote_owners)
-        self.readout = blank_readout(by_row[:, :scalars], votes, replay.scales)
+        self.readout = blank_readout(by_row[:, :scalars], votes, replay.scales, replay.wait)
         self._trust_tree()
         noises = np.zeros(replay.lane_count, np.float32)
         answers = replay_readout(self.readout, by_row, replay.lanes, noises, replay.lessons)[replay.labelled]

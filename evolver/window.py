@@ -57,6 +57,10 @@ class Replay:
         self.lessons[:, LABEL] = _label_signals(self.scales.target, labels)
         # The columns that have a label, their entries and their label signals, from left to right.
         self.labelled, self.labels, self.truths = columns[order], labels[order], self.lessons[order, LABEL]
+        # Rows of the whole model from a step to its label.
+        self.wait = (
+            float(np.median(labels[:, Label.ARRIVAL] - labels[:, Label.POSITION])) if len(labels) else 1.0
+        )
         if self.scales.is_ordered:
             self.lessons[:, DUE] = np.searchsorted(self.positions, labels[:, Label.ARRIVAL]) - 1
         else:

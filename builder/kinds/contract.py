@@ -115,7 +115,7 @@ def gather(frame: Frame, module: Module, t: int) -> Signals:
 
 
 @inline
-def limited(value: float) -> float:
+def limited(value: float | np.float32) -> float:
     return clip(value, _SIGNAL_LIMIT)  # type: ignore[arg-type]
 
 

@@ -45,6 +45,13 @@ def _by_keys(survey: Survey, *keys: str) -> list[str]:
 def _history(survey: Survey, numbers: list[str]) -> list[str]:
     specs = survey.labels() + [f"{survey.newest} ema[{rate}]" for rate in (0.3, 0.1, 0.03, 0.01)]
     specs += [f"y[{lag}] y[{lag + 1}] sub" for lag in survey.lags if lag + 1 in survey.lags]
+    for season in survey.seasons if survey.delay else ():
+        # How far the newest known label was from its own earlier season, which may carry over to this row.
+        lag = season * (survey.delay // season + 1)
+        surprise = f"last y[{lag + survey.delay + 1}] sub"
+        specs += [
+            f"{surprise} {then}".strip() for then in ("", "ema[0.2]", "ema[0.05]", f"ema[0.1] y[{lag}] mul")
+        ]
     for number in numbers:
         specs += [f"{number} diff", f"{number} ema[0.2]"]
         if len(numbers) <= 8:
