@@ -40,11 +40,10 @@ def forecast(
     rows: Batch | None,
     fill: bool,
     coverage: float,
-    lineage: Lineage | None = None,
-    calibration: Calibration | None = None,
+    lineage: Lineage,
+    calibration: Calibration,
 ) -> tuple[list[str | None], Numbers, list[int], Numbers]:
     """The stream, time, horizon and answer of each row. Any thread may call it between two writes."""
-    lineage, calibration = lineage or Lineage(), calibration or Calibration()
     future = (
         future_of_steps(track, steps or 1, streams, fill)
         if rows is None

@@ -1,6 +1,6 @@
-"""Intervals that calibrate themselves: an expected size of error, times a running quantile of errors over that.
+"""Intervals that calibrate themselves: an expected error, times a running quantile of errors over that.
 
-The size is the stream's recent error, times a factor for the predicted level and one for the time of day or year.
+It is the stream's recent error, times a factor for the predicted level and one for the time of day or year.
 """
 
 import math
@@ -15,8 +15,12 @@ from builder.sources import DAY, HOUR, month_of
 _LEVELS, _PHASES = 16, 24
 # The histogram's bins are even in the logarithm of the ratio.
 _BINS, _LOWEST, _BINS_AN_E = 160, -5.0, 16.0
-_KEEPS = 1 - 1 / 600
+# The histogram remembers this many labels, or in a fleet this many of each stream.
+_MEMORY, _MEMORY_A_STREAM = 600, 48
 _STREAM_RATE, _FACTOR_RATE = 0.05, 0.015
+# In a fleet, a band gets all streams' labels at once. Together they move its factor at about this rate.
+_FLEET_RATE = 0.15
+_MAX_FACTOR = 4.0
 # Labels between two summings of the histogram.
 _REFRESH = 8
 SIZE, COUNT, USUAL, ERRORS_WIDTH = range(4)
@@ -45,10 +49,15 @@ def bands(step: Numbers, value: float, time_step: float) -> tuple[int, int]:
 
 
 @inline
+def _factor(intervals: Intervals, level: int, phase: int) -> float:
+    return math.exp(clip(intervals.factors[level] + intervals.factors[phase], _MAX_FACTOR))
+
+
+@inline
 def expected_error(intervals: Intervals, lane: int, value: float, level: int, phase: int) -> float:
     errors = intervals.errors
     size = errors[lane, SIZE] if lane and errors[lane, COUNT] else errors[0, SIZE] * abs(value)
-    return float(size * math.exp(clip(intervals.factors[level] + intervals.factors[phase], 5.0)))
+    return float(size * _factor(intervals, level, phase))
 
 
 @routine
@@ -71,27 +80,40 @@ def reach(intervals: Intervals, coverage: float) -> float:
 def learn_error(
     intervals: Intervals, lane: int, value: float, level: int, phase: int, expected: float, miss: float
 ) -> None:
-    """`expected` is what was expected when `value` was served."""
+    """`expected` is what was expected when `value` was served, which may be long ago."""
     errors, factors, histogram = intervals
     errors[0, COUNT] += 1
+    if expected > 0:
+        place = (math.log(miss / expected + 1e-9) - _LOWEST) * _BINS_AN_E
+        histogram[0, bounded(min(place, _BINS - 1), _BINS)] += 1
+    if errors[0, COUNT] % _REFRESH == 0 or errors[0, COUNT] < 64:
+        _sum_histogram(histogram, min(errors[0, COUNT] / 4, _MEMORY_A_STREAM * len(errors)))
+    # Against what is expected now: late labels would otherwise repeat a correction that has been made.
+    now = expected_error(intervals, lane, value, level, phase)
+    if now > 0:
+        rate = min(_FACTOR_RATE, max(_FLEET_RATE / len(errors), _PHASES / errors[0, COUNT]))
+        for band in (level, phase):
+            factors[band] += rate * (min(miss / now, 4.0) - 1 - 0.02 * factors[band])
     if value:
         errors[0, SIZE] += max(0.01, 1 / errors[0, COUNT]) * (min(miss / abs(value), 4.0) - errors[0, SIZE])
-    if expected > 0:
-        ratio = miss / expected
-        histogram[0, bounded(min((math.log(ratio + 1e-9) - _LOWEST) * _BINS_AN_E, _BINS - 1), _BINS)] += 1
-        for band in (level, phase):
-            factors[band] += _FACTOR_RATE * (min(ratio, 4.0) - 1 - 0.02 * factors[band])
     if lane:
-        own, size = errors[lane], miss / math.exp(clip(factors[level] + factors[phase], 5.0))
-        own[COUNT] += 1
-        # A size that dwarfs this error as well as its value came from a wild label.
-        if own[SIZE] > 1e3 * (size + abs(value)) > 0:
-            own[COUNT] = 1
-        size = min(size, 10 * own[SIZE]) if own[SIZE] > 0 and own[COUNT] > 3 else size
-        own[SIZE] += max(_STREAM_RATE, 1 / own[COUNT]) * (size - own[SIZE])
-    if errors[0, COUNT] % _REFRESH == 0 or errors[0, COUNT] < 64:
-        total = 0.0
-        for index in range(_BINS):
-            histogram[0, index] *= _KEEPS**_REFRESH
-            total += histogram[0, index]
-            histogram[1, index] = total
+        _follow_size(errors[lane], miss / _factor(intervals, level, phase), value)
+
+
+@inline
+def _follow_size(own: Numbers, size: float, value: float) -> None:
+    own[COUNT] += 1
+    # A size that dwarfs this error as well as its value came from a wild label.
+    if own[SIZE] > 1e3 * (size + abs(value)) > 0:
+        own[COUNT] = 1
+    size = min(size, 10 * own[SIZE]) if own[SIZE] > 0 and own[COUNT] > 3 else size
+    own[SIZE] += max(_STREAM_RATE, 1 / own[COUNT]) * (size - own[SIZE])
+
+
+@inline
+def _sum_histogram(histogram: Numbers, memory: float) -> None:
+    total, keeps = 0.0, 1 - _REFRESH / max(memory, _MEMORY)
+    for index in range(_BINS):
+        histogram[0, index] *= keeps
+        total += histogram[0, index]
+        histogram[1, index] = total

@@ -15,11 +15,13 @@ from service.model.ring import at
 _FLOOR = 1e-3
 _USUAL_COVERAGE = 0.9
 _MAX_MISS = 1e150
+# Its multiples fall in step with no season.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @constants
 class Served:
-    """A served answer is a row of float64: these, then a number and its bounds, or each class's probability."""
+    """A served answer is a row of float64: these, then a number and its bounds, or each class's chance."""
 
     BASELINE, EXPECTED, MARGIN, LEVEL, PHASE, ANSWER = range(6)
 
@@ -110,6 +112,13 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     return ratio if is_settled else 1.0
 
 
+@inline
+def _is_watched(label: Numbers) -> bool:
+    """Rows that awaited their labels together miss together, so only a sample counts towards a drift."""
+    awaited = label[Label.ARRIVAL] - label[Label.POSITION]
+    return awaited < 4 or label[Label.POSITION] * _GOLDEN_RATIO % 1 * math.sqrt(awaited) < 1
+
+
 @kernel
 def score(
     scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers, coverage: float
@@ -130,7 +139,7 @@ def score(
                     loss = _score_class(scoring, served, label)
                 else:
                     loss = _score_number(scoring, served, label)
-                drifts += scoring.is_ordered and watch(scoring.watcher, loss, label)
+                drifts += scoring.is_ordered and _is_watched(label) and watch(scoring.watcher, loss, label)
             arrived += 1
         else:
             _keep(scoring, steps[t], answers[t], coverage, table[t])

@@ -5,9 +5,9 @@ the model was restarted in between.
 """
 
 from builder.entries import Label
+from service.model.excerpt import WINDOW_STEPS, Excerpt
 from service.model.forecasting.blend import RANGES, Blend, learn_blend
 from service.model.forecasting.rehearsal import Past
-from service.model.excerpt import WINDOW_STEPS, Excerpt
 from service.model.track import Track
 
 # For one stream; a fleet gets `_FLEET` times as many. The window moves on when there is a quarter more to

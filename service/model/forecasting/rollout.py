@@ -1,7 +1,5 @@
 """Runs a network past the last label, with each prediction standing in for the label that it predicts."""
 
-import copy
-
 import numpy as np
 
 from builder.compiled import Numbers
@@ -17,12 +15,7 @@ class Rollout:
     """It only reads the engine, and has its own room to work in: it may run beside a prediction."""
 
     def __init__(self, engine: Engine, delay: int) -> None:
-        self._engine, self._fork = engine, copy.copy(engine)
-        frame, scales = engine.frame, engine.network.scales
-        written = ("tape", "scratch", "lanes", "positions")
-        self._frame = frame._replace(**{name: getattr(frame, name).copy() for name in written})
-        self._fork.readout = engine.readout._replace(work=engine.readout.work.copy())
-        self._fork.kept = engine.kept[:1].copy()
+        self._engine, scales = engine, engine.network.scales
         # Past the first step, the newest label is the stand-in for the one that would have come by then.
         sources = engine.program.sources.copy()
         is_last = (sources[:, SIGNAL + 1 :] == bind("last", (), scales)).all(axis=1)
@@ -31,10 +24,8 @@ class Rollout:
 
     def run(self, history: Numbers, lanes: Rows, steps: Numbers, firsts: Rows) -> Numbers:
         """The answers. The steps of each of `lanes` are together, and start at its row in `firsts`."""
-        fork, history, steps = self._fork, history[lanes], steps.copy()
+        fork, history, steps = self._engine.fork(lanes), history[lanes], steps.copy()
         steps[:, Step.LANE] = firsts.searchsorted(np.arange(len(steps)), "right") - 1
-        fork.frame = self._frame._replace(state=self._engine.frame.state[lanes])
-        fork.program = self._engine.program
         if self._onward is None:
             return fork.advance(history, steps, _NO_LABELS)
         answers, is_later = np.empty((len(steps), fork.width)), np.ones(len(steps), bool)
