@@ -114,9 +114,10 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
 
 @inline
 def _is_watched(label: Numbers) -> bool:
-    """Rows that awaited their labels together miss together, so only a sample counts towards a drift."""
+    """Numbers that awaited their labels together miss together, so only a sample counts towards a drift."""
     awaited = label[Label.ARRIVAL] - label[Label.POSITION]
-    return awaited < 4 or label[Label.POSITION] * _GOLDEN_RATIO % 1 * math.sqrt(awaited) < 1
+    one_in = min(awaited / 2, 2 * math.sqrt(awaited))
+    return bool(label[Label.POSITION] * _GOLDEN_RATIO % 1 * one_in < 1)
 
 
 @kernel
@@ -136,10 +137,10 @@ def score(
             )
             if not math.isnan(served[Served.ANSWER]):
                 if scoring.classes:
-                    loss = _score_class(scoring, served, label)
+                    loss, is_watched = _score_class(scoring, served, label), True
                 else:
-                    loss = _score_number(scoring, served, label)
-                drifts += scoring.is_ordered and _is_watched(label) and watch(scoring.watcher, loss, label)
+                    loss, is_watched = _score_number(scoring, served, label), _is_watched(label)
+                drifts += scoring.is_ordered and is_watched and watch(scoring.watcher, loss, label)
             arrived += 1
         else:
             _keep(scoring, steps[t], answers[t], coverage, table[t])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from builder.compiled import Numbers
-from builder.entries import Step
+from builder.entries import Label, Step
 from builder.scales import Target
 from evolver.trial import FLOOR
 from evolver.window import Rows
@@ -91,9 +91,7 @@ class _Exam(NamedTuple):
 def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> Blend | None:
     """For one of the `RANGES`. None if the window is too short for its first band."""
     edges, (direct_origins, rollouts, replayed) = np.array(RANGES[which]), _EFFORTS[which]
-    start = max(len(past.steps) - max(int(len(past.steps) * replayed), _LEAST_REPLAYED), 0)
-    # The network and the direct forecast need steps to learn from before the first origin.
-    split = max(start + (len(past.steps) - start) // 3, len(past.steps) // 2)
+    start, split = _stretch(past, replayed)
     origins = past.origins(split, rollouts, edges[0])
     runs = past.following(origins[:, None], np.arange(edges[-1]))
     origins, targets = origins[(runs >= 0).nonzero()[0]], runs[runs >= 0]
@@ -115,6 +113,14 @@ def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> 
     if track.line.classes:
         return _for_classes(past, exam, edges)
     return _for_numbers(past, track, exam, edges, direct_origins)
+
+
+def _stretch(past: Past, replayed: float) -> tuple[int, int]:
+    """The steps at which the replay starts, and its origins do: by then it has had labels to learn from."""
+    count = int(past.labels[:, Label.ARRIVAL].searchsorted(len(past.steps)))
+    first = max(count - max(int(count * replayed), _LEAST_REPLAYED), 0)
+    learned = max(first + (count - first) // 3, count // 2)
+    return int(past.labels[first:, Label.POSITION].min()), int(past.labels[learned, Label.ARRIVAL])
 
 
 def _for_classes(past: Past, exam: _Exam, edges: Rows) -> Blend:

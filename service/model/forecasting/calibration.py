@@ -34,13 +34,14 @@ class Calibration:
             return []
         last_step = int(log.labels.cursor(end - 1).read(end)[0, Label.ARRIVAL])
         # What the log is about to drop is left out in large pieces, so that the window stays put for a while.
-        first_step = -(-log.steps.first // limit) * limit
-        first_step = max(first_step, last_step - WINDOW_STEPS) if limit == _WINDOW_LABELS else first_step
+        first_step = -(-log.steps.first // _WINDOW_LABELS) * _WINDOW_LABELS
+        if limit == _WINDOW_LABELS:
+            first_step = max(first_step, last_step - WINDOW_STEPS // 2)
         blends: list[Blend] = []
         for which, edges in enumerate(RANGES):
             if furthest <= edges[0] or first_step >= last_step:
                 break
-            key = version, end, first_step, depth, held, which
+            key = version, end, first_step, limit, depth, held, which
             try:
                 blend = self._kept[key]
             except KeyError:

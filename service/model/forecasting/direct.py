@@ -20,7 +20,9 @@ _SOME, _MANY, _MOST = 24, 256, 1024
 # How many earlier seasons make the usual value of a slot, for the short season and the long.
 _SEASONS_AVERAGED = 7, 5
 # An analogue is an earlier moment whose last slots looked like the newest ones.
-_ANALOGUES, _PATTERN, _PATTERN_DECAY = 8, 16, 0.9
+# The first kind may be any moment. The second is in step with the short season; without one, it looks only at
+# the very last slots, which suits a process that soon forgets.
+_ANALOGUES, _PATTERN, _SLOW_DECAY, _QUICK_DECAY = 8, 16, 0.9, 0.2
 _LIMIT = 64.0
 _RIDGE, _ITERATIONS = 5.0, 4
 
@@ -89,7 +91,9 @@ def _usual(past: Numbers, lead: int, season: int, count: int, work: Numbers) -> 
 
 
 @routine
-def _find_analogues(past: Numbers, skip: int, stride: int, distances: Numbers, found: Numbers) -> None:
+def _find_analogues(
+    past: Numbers, skip: int, stride: int, decay: float, distances: Numbers, found: Numbers
+) -> None:
     """Fills [weight or slot, analogue]. They lie `skip` or more slots back, and a multiple of `stride`."""
     # In step with a season, the pattern is all of it, in about as many slots.
     spacing = max(stride // _PATTERN, 1)
@@ -106,7 +110,7 @@ def _find_analogues(past: Numbers, skip: int, stride: int, distances: Numbers, f
         else:
             for index in range(count):
                 distances[index] += weight * (now - then[index * stride]) ** 2
-        weight *= _PATTERN_DECAY
+        weight *= decay
     for place in range(_ANALOGUES):
         found[0, place], found[1, place] = math.inf, len(past) - 1
     for index in range(count - 1, -1, -1):
@@ -181,8 +185,10 @@ def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furth
         if not is_alike or math.isnan(table[before, Column.NEWEST]):
             shared.fill(0)
             lowest = _look_back(past, seasons, work, shared)
-            for kind in range(2 if seasons[0] else 1):
-                _find_analogues(past, wait + furthest, seasons[0] if kind else 1, distances, analogues[kind])
+            for kind in range(2):
+                stride = max(kind * seasons[0], 1)
+                decay = _QUICK_DECAY if kind and not seasons[0] else _SLOW_DECAY
+                _find_analogues(past, wait + furthest, stride, decay, distances, analogues[kind])
                 shared[Column.ANALOGUES + 2 * kind] = _sequel(past, analogues[kind], 0, work) - past[-1]
         for column in range(Column.WIDTH):
             row[column] = shared[column]
@@ -194,8 +200,7 @@ def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furth
                 row[own + Column.USUAL] = usual - past[-1]
                 row[own + Column.LATEST] = _usual(past, lead, season, 1, work) - past[-1]
                 row[own + Column.SCALED] *= usual - lowest
-            if seasons[0] or not kind:
-                row[Column.ANALOGUES + 2 * kind + 1] = _sequel(past, analogues[kind], lead, work) - past[-1]
+            row[Column.ANALOGUES + 2 * kind + 1] = _sequel(past, analogues[kind], lead, work) - past[-1]
         for column in range(Column.BEFORE, Column.WIDTH):
             row[column] = clip(row[column] / (row[Column.UNIT] + 1e-300), _LIMIT)
     return table

@@ -8,7 +8,7 @@ from builder.compiled import Numbers
 from builder.engine import Engine
 from builder.entries import Label, Step
 from builder.history import blank_history
-from builder.readout import blank_readout
+from builder.readout import KEEPS, PRIOR, blank_readout
 from builder.sources import SOURCE_WIDTH, replay_sources
 from evolver.window import Rows
 from service.model.forecasting.direct import Questions
@@ -126,6 +126,7 @@ def _blank(track: Track, lanes: int, labels: Numbers) -> tuple[Engine, Scoring]:
     scalars = np.empty((0, len(network.scalar_owners)), np.float32)
     readout = blank_readout(scalars, len(network.vote_owners), network.scales)
     readout.scaling[:] = track.engine.readout.scaling
+    readout.bank[:, [KEEPS, PRIOR]] = track.engine.readout.bank[:, [KEEPS, PRIOR]]
     awaited = room_for(int((labels[:, Label.ARRIVAL] - labels[:, Label.POSITION]).max(initial=0)) + 1)
     served, watcher = np.zeros((awaited, live.served.shape[1])), np.zeros_like(live.watcher)
     scoring = live._replace(served=served, intervals=blank_intervals(lanes), watcher=watcher)

@@ -77,7 +77,8 @@ def _echoes(series: Series) -> list[int]:
     # Short lags echo in any smooth series. A season comes after the echo has died away.
     echoes[: max(int((echoes <= strong / 2).argmax()), _SHORTEST_SEASON)] = 0
     best = int(echoes.argmax())
-    if echoes[best] <= strong:
+    # A season also echoes a second time, where a passing swing has faded.
+    if echoes[best] <= strong or (2 * best <= reach and echoes[2 * best] < echoes[best] / 2):
         return []
     short = next(lag for lag in range(1, best + 1) if best % lag == 0 and echoes[lag] >= 0.6 * echoes[best])
     multiples = echoes[2 * short :: short]

@@ -45,7 +45,16 @@ def test_a_fleet_s_intervals_stay_steady_however_late_its_labels_are(streams, de
         "t": NEW_YEAR + HOUR * hours,
         "y": sizes * (1 + random.normal(0, np.where(hours % 24 < 12, 0.1, 0.05))),
     }
-    hits, widths, _ = judged(new_model(time="t", stream="s", delay=delay), rows, 144 * streams)
+    hits, widths, _ = judged(new_model(time="t", stream="s", delay=delay), rows, 192 * streams)
     assert 0.87 < hits.mean() < 0.93
     # The noise alone needs 0.33 by day and 0.16 by night.
-    assert 0.05 < (widths / sizes[144 * streams :]).min() < (widths / sizes[144 * streams :]).max() < 1
+    assert 0.05 < (widths / sizes[192 * streams :]).min() < (widths / sizes[192 * streams :]).max() < 1
+
+
+def test_overlapping_errors_are_no_drift_but_a_change_is():
+    noise = np.random.default_rng(0).normal(size=12_000)
+    labels = np.convolve(noise * np.where(np.arange(12_000) < 10_000, 1, 10), 0.95 ** np.arange(99))[:12_000]
+    model = new_model(delay=24)
+    learn(model, {"y": labels})
+    (row,) = [event["row"] for event in model.take_events() if event["type"] == "drift"]
+    assert 10_000 < row < 11_000

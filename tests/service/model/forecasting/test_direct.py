@@ -22,10 +22,10 @@ def usual(past, lead, season, count):
     return middle(known) if known else past[-1]
 
 
-def sequels(past, skip, stride, leads):
+def sequels(past, skip, stride, decay, leads):
     lags = np.arange(16) * max(stride // 16, 1)
     moments = np.array([at for at in range(len(past) - 1, lags[-1] - 1, -stride) if at < len(past) - skip])
-    distances = (past[moments[:, None] - lags] - past[-1 - lags]) ** 2 @ 0.9 ** np.arange(16)
+    distances = (past[moments[:, None] - lags] - past[-1 - lags]) ** 2 @ decay ** np.arange(16)
     best = np.argsort(distances)[:8]
     return [middle(past[moments[best] + lead], 1 / distances[best]) - past[-1] for lead in leads]
 
@@ -46,8 +46,8 @@ def slow_predictors(past, wait, ahead, seasons, furthest):
             shift,
             shift * (usual(past, lead, season, count) - lowest) / (abs(expected - lowest) + unit / 2),
         ]
-    row += sequels(past, wait + furthest, 1, (0, lead))
-    row += sequels(past, wait + furthest, seasons[0], (0, lead)) if seasons[0] else [0, 0]
+    row += sequels(past, wait + furthest, 1, 0.9, (0, lead))
+    row += sequels(past, wait + furthest, seasons[0] or 1, 0.9 if seasons[0] else 0.2, (0, lead))
     return [newest, unit, *np.array(row) / unit]
 
 
