@@ -4,18 +4,19 @@ import itertools
 
 import numpy as np
 
-from builder.compiled import Signals, kernel
+from builder.compiled import Numbers, Signals, kernel
 from builder.kinds.committees import MEMBERS
 from builder.kinds.layers import squash, squash_slope
 from builder.spec import rounded
 from evolver.proposers.adam import Adam
 from evolver.proposers.find import Evidence, Find
 from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
+from evolver.window import Rows
 
 _WIDE, _NARROW = 32, 16
 _BATCH, _EPOCHS, _MIN_STEPS, _MAX_STEPS = 96, 40, 300, 1500
 _RATE, _DECAY, _DOUBT = 0.01, 0.4, 0.1
-_CHECKS = 6
+_CHECKS, _EMPHASIS = 6, 1.0
 
 
 def fit_perceptron(evidence: Evidence) -> list[Find]:
@@ -45,9 +46,9 @@ def fit_perceptron(evidence: Evidence) -> list[Find]:
 
 def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:
     """The layers, [member, bias and then each input, unit], when their loss on unseen labels was lowest."""
-    sizes = values.shape[1], _WIDE, _NARROW, lesson.truths.shape[1]
+    widths = values.shape[1], _WIDE, _NARROW, lesson.truths.shape[1]
     adam = Adam(
-        [(MEMBERS, below + 1, above) for below, above in itertools.pairwise(sizes)], steps, _RATE, _DECAY
+        [(MEMBERS, below + 1, above) for below, above in itertools.pairwise(widths)], steps, _RATE, _DECAY
     )
     for layer in adam.weights[:-1]:
         layer[:] = random.normal(0, layer.shape[1] ** -0.5, layer.shape)
@@ -55,13 +56,18 @@ def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Genera
     seen = [np.flatnonzero((lesson.folds != member) & (lesson.weights > 0)) for member in range(MEMBERS)]
     if not all(map(len, seen)):
         return None
-    batches = np.stack([random.choice(rows, (steps, _BATCH)) for rows in seen], axis=1)
+    # Rows with large errors are drawn more often and weigh less, which steadies the gradient.
+    sizes = np.abs(lesson.truths - lesson.answers(lesson.offsets)).sum(axis=1, dtype=np.float64)
+    chances = (1 + _EMPHASIS * sizes / (sizes.mean() + 1e-9)) / (1 + _EMPHASIS)
+    weights = (lesson.weights / chances).astype(np.float32)
+    draws = (random.permutation(_evenly(rows, chances[rows], steps * _BATCH)) for rows in seen)
+    batches = np.stack([rows.reshape(steps, _BATCH) for rows in draws], axis=1)
     best, least = None, lesson.loss(lesson.answers(lesson.offsets))
     for part in np.array_split(batches, _CHECKS):
         for rows in part:
             below, slopes, margins = _forward(adam.weights, values.take(rows, axis=0))
             answers = lesson.answers(margins + lesson.offsets.take(rows, axis=0))
-            errors = (answers - lesson.truths.take(rows, axis=0)) * lesson.weights.take(rows)[:, :, None]
+            errors = (answers - lesson.truths.take(rows, axis=0)) * weights.take(rows)[:, :, None]
             for index in (2, 1, 0):
                 np.matmul(below[index].swapaxes(1, 2), errors, out=adam.gradients[index])
                 if index:
@@ -71,6 +77,13 @@ def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Genera
         if loss < least:
             best, least = [layer.copy() for layer in adam.weights], loss
     return best
+
+
+def _evenly(rows: Rows, chances: Numbers, count: int) -> Rows:
+    """`count` rows, each as often as its chance says."""
+    return np.repeat(
+        rows, np.diff(np.round(np.append(0, chances).cumsum() * count / chances.sum())).astype(int)
+    )
 
 
 def _forward(layers: list[Signals], values: Signals) -> tuple[list[Signals], list[Signals], Signals]:
