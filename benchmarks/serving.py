@@ -42,9 +42,7 @@ class Bike:
         with livegraft(evolvers=1) as server:
             create(server, MODEL)
             post(server, f"{MODEL}/learn", self.history, "CSV")
-            deadline = time.monotonic() + 120
-            while server.http.get(MODEL).json()["evolver"]["state"] != "idle" and time.monotonic() < deadline:
-                time.sleep(0.5)
+            await_search(server)
             network = server.http.get(f"{MODEL}/network").json()
             self.exported = server.http.get(f"{MODEL}/export").content
         evolved = sum(subnet["origin"] == "evolved" for subnet in network["subnets"])
@@ -72,6 +70,18 @@ def livegraft(evolvers):
 def create(server, path):
     server.http.delete(path)
     server.http.put(path, json={"target": TARGET, "time": TIME}).raise_for_status()
+
+
+def await_search(server):
+    deadline = time.monotonic() + 300
+    while server.http.get(MODEL).json()["evolver"]["state"] == "searching":
+        if time.monotonic() > deadline:
+            raise SystemExit("the search did not come to rest")
+        time.sleep(0.2)
+
+
+def evolved_swaps(server):
+    return sum(each["cause"] == "evolved" for each in server.http.get(f"{MODEL}/versions").json()["versions"])
 
 
 def encoded(frame, form):
@@ -224,15 +234,13 @@ def latency(bike, options):
     lines = [("Meanwhile", "Requests a second", "p50 ms", "p99 ms", "Slowest ms", "Evolved swaps")]
 
     def measure(name, server, background):
+        swaps_before = evolved_swaps(server)
         with ThreadPoolExecutor(1) as pool:
             work = pool.submit(background, time.monotonic() + seconds)
             run = load(server, f"{MODEL}/predict", sent, seconds, 8, rate=PACED_RATE)
             work.result()
-        swaps = sum(
-            each["cause"] == "evolved" for each in server.http.get(f"{MODEL}/versions").json()["versions"]
-        )
         times = (f"{each:.2f}" for each in (run.p50_ms, run.p99_ms, run.max_ms))
-        lines.append((name, run.requests / seconds, *times, str(swaps)))
+        lines.append((name, run.requests / seconds, *times, str(evolved_swaps(server) - swaps_before)))
 
     for name, evolvers in (("it learns, search off", 0), ("it learns, searches and swaps", 1)):
         with livegraft(evolvers) as server:
@@ -243,7 +251,7 @@ def latency(bike, options):
         for form in CONTENT_TYPES:
             file = encoded(bike.future(UPLOAD_ROWS), form)
             measure(
-                f"{form} uploads of {len(file) >> 20} MiB to another model",
+                f"{form} uploads of {UPLOAD_ROWS:,} rows to another model",
                 server,
                 uploading(server, file, form),
             )
@@ -251,17 +259,18 @@ def latency(bike, options):
 
 
 def feeding(server, history):
-    """Gives a new model half of its history, and then a row every 10 ms, so that the search has work."""
+    """Starts a model on a little history, and then gives it ten rows every 10 ms, so the search has work."""
     create(server, MODEL)
-    known = len(history) // 2
-    rest = [encoded(row, "JSON") for row in history.slice(known).iter_slices(1)]
-    post(server, f"{MODEL}/learn", history.head(known), "CSV")
+    post(server, f"{MODEL}/learn", history.head(BATCH_ROWS), "CSV")
+    rest = [encoded(part, "JSON") for part in history.slice(BATCH_ROWS).iter_slices(10)]
+    # By then the worker has started.
+    await_search(server)
 
     def feed(until):
-        for row in rest:
+        for rows in rest:
             if time.monotonic() > until:
                 break
-            post(server, f"{MODEL}/learn", row, "JSON")
+            post(server, f"{MODEL}/learn", rows, "JSON")
             time.sleep(0.01)
 
     return feed
