@@ -154,8 +154,10 @@ def kills(start, size=200, seed=0):
     server = start()
     ask(server.http, "PUT", json={"target": "y"})
     for _ in range(size):
+        for _ in range(draw.randrange(2, 8)):
+            script.step(server.http)
         # A shutdown begins a checkpoint, so that some kills land in one.
-        moment = draw.uniform(0.05, 0.5)
+        moment = draw.uniform(0, 0.15)
         signals = [threading.Timer(moment + 0.11, server.process.kill)]
         signals += [threading.Timer(moment, server.process.terminate)] * (draw.random() < 0.25)
         for each in signals:

@@ -5,7 +5,7 @@ A write is on disk before it returns, and once begun it runs to its end even if 
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from service.settings import Settings
 
 __all__ = ["INLINE_BYTES", "HostedModel", "Rows"]
 
+T = TypeVar("T")
 Json = dict[str, Any]
 
 
@@ -36,7 +37,7 @@ class HostedModel:
         self._searched = searched
         self._access = writer.access
         self._writes = Writes(writer)
-        self._predict_pace, self._forecast_pace = Pace(256), Pace(48)
+        self._predict_pace = Pace(256)
 
     @property
     def settings(self) -> Settings:
@@ -94,27 +95,13 @@ class HostedModel:
         fill: bool,
         coverage: float = 0.9,
     ) -> tuple[int, Forecast]:
-        """The forecast, and the one version that gave it."""
-        model = await self._access.readable()
-        if size <= INLINE_BYTES:
+        """The forecast, and the one version that gave it. Writers wait for it; predictions do not."""
+
+        def compute(model: Model) -> Forecast:
             batch = None if rows is None else rows(model.settings, model.schema)
-            count = len(batch) if batch else (steps or 1) * (len(streams or ()) or model.status()["streams"])
-            if count <= self._forecast_pace.inline_rows:
-                found, seconds = timed(model.forecast, steps, streams, batch, fill, coverage)
-                self._forecast_pace.note(count, seconds)
-                return model.version, found
+            return model.forecast(steps, streams, batch, fill, coverage)
 
-        async def at_length() -> tuple[int, Forecast]:
-            async with self.writer.holding(to_write=False) as model:
-                batch = None if rows is None else await asyncio.to_thread(rows, model.settings, model.schema)
-                found, seconds = await self.writer.alone(
-                    timed, model.forecast, steps, streams, batch, fill, coverage
-                )
-                self._forecast_pace.note(len(found.horizons), seconds)
-                return model.version, found
-
-        self._access.admit()
-        return await self.writer.to_the_end(at_length())
+        return await self._read_in_thread(lambda model: (model.version, compute(model)))
 
     async def status(self) -> Json:
         """Its name, settings, counts and metrics."""
@@ -158,12 +145,17 @@ class HostedModel:
         return await self._swap(lambda model: model.plan_rollback(subnets, version))
 
     async def export(self) -> bytes:
-        async def snapshot() -> Any:
+        return await asyncio.to_thread(write_export, await self._read_in_thread(Model.snapshot))
+
+    async def _read_in_thread(self, reading: Callable[[Model], T]) -> T:
+        """For what the model allows beside predictions, but not beside writes."""
+
+        async def held() -> T:
             async with self.writer.holding(to_write=False) as model:
-                return await asyncio.to_thread(model.snapshot)
+                return await asyncio.to_thread(reading, model)
 
         self._access.admit()
-        return await asyncio.to_thread(write_export, await self.writer.to_the_end(snapshot()))
+        return await self.writer.to_the_end(held())
 
     async def _swap(self, make_plan: Callable[[Model], Plan]) -> Json:
         self._access.admit()

@@ -35,10 +35,14 @@ async def test_many_predictions_come_back_in_order(host):
     assert (await predict(hosted, rows))[1] == [(await predict(hosted, [row]))[1][0] for row in rows]
 
 
-async def test_a_long_forecast_begins_as_a_short_one(host):
+async def test_forecasts_and_predictions_do_not_disturb_each_other(host):
     hosted = await taught(host)
-    (_, short), (_, long) = [await hosted.forecast(steps, None, None, 0, True) for steps in (3, 2000)]
-    assert long.answers.table[:3].tolist() == short.answers.table.tolist()
+    (_, alone), predicted = await hosted.forecast(2000, None, None, 0, True), await predict(hosted)
+    forecast = asyncio.ensure_future(hosted.forecast(2000, None, None, 0, True))
+    while not forecast.done():
+        assert await predict(hosted) == predicted
+        await asyncio.sleep(0)
+    assert forecast.result()[1].answers.table.tolist() == alone.answers.table.tolist()
 
 
 async def test_predictions_go_on_during_an_upload(host):
@@ -47,7 +51,6 @@ async def test_predictions_go_on_during_an_upload(host):
     seen = set()
     while not upload.done():
         await predict(hosted, [PROBE] * 5)
-        await hosted.forecast(3, None, None, 0, True)
         seen.add((await hosted.status())["rows_learned"])
         await asyncio.sleep(0.001)
     assert len(seen - {300, 20_300}) >= 2
