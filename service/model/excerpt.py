@@ -10,6 +10,8 @@ from builder.entries import NOBODY, Label, Step
 from service.model.ledger import joined
 
 WINDOW_LABELS, WINDOW_STEPS = 16_384, 65_536
+# However rare labels are, the log and a window try to hold this many.
+FEWEST_LABELS = 4096
 # What a window takes of each stream, where there are too many to take them all.
 TAIL = 512
 # A replay starts blank, so in a window no label is later than this many steps.
@@ -66,13 +68,19 @@ def _chosen(owners: list[NDArray[np.int32]], lanes: int, limit: int, seed: int) 
 
 
 def _fullest(positions: NDArray[np.intp], labelled: Numbers) -> NDArray[np.intp]:
-    """The stretch of at most WINDOW_STEPS that holds most labels, from its first label to its last."""
+    """The stretch of at most WINDOW_STEPS that holds most labels, from its first label to its last.
+
+    Where labels are too rare for that, each of the newest with a few steps before it.
+    """
     if not len(labelled):
         return positions[:0]
     places = np.searchsorted(positions, np.sort(labelled))
     firsts = np.searchsorted(places, places - WINDOW_STEPS, side="right")
     last = len(places) - 1 - int(np.argmax((np.arange(len(places)) - firsts)[::-1]))
-    return positions[places[firsts[last]] : places[last] + 1]
+    if last + 1 - firsts[last] >= min(len(places), FEWEST_LABELS):
+        return positions[places[firsts[last]] : places[last] + 1]
+    run_ins = places[-FEWEST_LABELS:, None] - np.arange(WINDOW_STEPS // min(len(places), FEWEST_LABELS))
+    return positions[np.unique(run_ins.clip(0))]
 
 
 def hastened(steps: Numbers, labels: Numbers, delay: int, is_even: bool) -> Numbers:

@@ -6,7 +6,7 @@ import numpy as np
 
 from builder.compiled import Numbers
 from builder.entries import Label, Step
-from service.model.excerpt import TAIL, WINDOW_STEPS, Excerpt
+from service.model.excerpt import FEWEST_LABELS, TAIL, WINDOW_STEPS, Excerpt
 from service.model.ledger import Ledger
 from service.model.trees import array_of, require, whole_numbers
 
@@ -26,7 +26,14 @@ class Log:
 
     def trim(self, streams: int, columns: int, awaited_from: int) -> None:
         wanted = max(WINDOW_STEPS, TAIL * streams) + self.steps.end - awaited_from
+        wanted = max(wanted, self.steps.end - self.start_of_labels())
         self.drop_before(self.steps.end - min(wanted, _MAX_CELLS // (Step.VALUES + Label.WIDTH + columns)))
+
+    def start_of_labels(self) -> int:
+        """About where the steps begin that the newest few thousand labels are for."""
+        oldest = self.labels.cursor(self.labels.end - FEWEST_LABELS)
+        rows = oldest.read(min(oldest.index + 1, self.labels.end))
+        return int(rows[:, Label.POSITION].min(initial=self.steps.end))
 
     def drop_before(self, position: int) -> None:
         self.steps.drop_before(position)

@@ -62,29 +62,49 @@ class Sample(NamedTuple):
     def of(cls, log: Log, scales: Scales, jumped_at: int) -> "Sample":
         span = max(8192, 32 * scales.lanes)
         steps, labels = (ledger.sample(span, _SAMPLE, _NEWEST) for ledger in (log.steps, log.labels))
-        forget_old_ranges(steps, scales, jumped_at)
-        return cls(steps, labels)
+        return cls(*without_old_ranges(steps, labels, scales, jumped_at))
 
 
-def jumps(scales: Scales, sample: Sample) -> dict[str, Scale]:
-    """New scales for the inputs that have just leapt to another range, as a change of unit makes them."""
-    values, found = sample.steps[:, Step.VALUES :], {}
-    if len(values) <= _NEWEST:
-        return {}
+def after_jumps(scales: Scales, sample: Sample) -> Scales:
+    """The same scales, unless values have leapt to another range: a new unit, or a stuck sensor."""
+    values, inputs, target = sample.steps[:, Step.VALUES :], {}, scales.target
     for index in np.flatnonzero(_is_wild(values[-JUMP_ROWS:], scales).all(axis=0)).tolist():
-        name, earlier = scales.columns[index].name, values[:-_NEWEST, index]
-        centre, spread = _fitted(values[-JUMP_ROWS:, index])
-        low, high = _range(centre, max(spread, scales.inputs[name][1]))
-        if not ((earlier >= low) & (earlier <= high)).any():
-            found[name] = centre, spread or scales.inputs[name][1]
-    return found
+        name = scales.columns[index].name
+        if new := _jump(values[:, index], scales.inputs[name]):
+            inputs[name] = new
+    if _is_wild_label(sample.labels[-JUMP_ROWS:], scales).all() and (
+        new := _jump(sample.labels[:, Label.VALUE], _scale(target))
+    ):
+        target = target._replace(centre=new[0], spread=new[1])
+    return (
+        replace(scales, inputs=scales.inputs | inputs, target=target)
+        if inputs or target is not scales.target
+        else scales
+    )
 
 
-def forget_old_ranges(steps: Numbers, scales: Scales, jumped_at: int) -> None:
-    """Values from before a jump become missing where they are wild now: they would dwarf the later ones."""
+def _jump(values: Numbers, old: Scale) -> Scale | None:
+    """The scale of the newest values, which are all wild, if the tame ones before them are far away."""
+    low, high = _range(*old)
+    earlier = values[(values >= low) & (values <= high)]
+    if not len(earlier):
+        return None
+    centre, spread = _fitted(values[-JUMP_ROWS:])
+    low, high = _range(centre, max(spread, old[1]))
+    return None if ((earlier >= low) & (earlier <= high)).any() else (centre, spread or old[1])
+
+
+def without_old_ranges(
+    steps: Numbers, labels: Numbers, scales: Scales, jumped_at: int
+) -> tuple[Numbers, Numbers]:
+    """What is wild now and from before a jump would dwarf the rest. Inputs become missing; labels go."""
+    if not jumped_at:
+        return steps, labels
+    is_gone = (labels[:, Label.POSITION] < jumped_at) & _is_wild_label(labels, scales)
+    steps = steps[~np.isin(steps[:, Step.POSITION], labels[is_gone, Label.POSITION])]
     values = steps[: np.searchsorted(steps[:, Step.POSITION], jumped_at), Step.VALUES :]
-    if len(values):
-        values[_is_wild(values, scales)] = np.nan
+    values[_is_wild(values, scales)] = np.nan
+    return steps, labels[~is_gone]
 
 
 def refitted(scales: Scales, sample: Sample, schema: Schema, is_final: bool) -> Scales:
@@ -103,6 +123,11 @@ def refitted(scales: Scales, sample: Sample, schema: Schema, is_final: bool) -> 
 
 def mended(scales: Scales, sample: Sample, schema: Schema, is_young: bool) -> Scales:
     """Between milestones: the same scales, unless some are missing or unusable. Young inputs can wait."""
+    is_wild = _is_wild_label(sample.labels, scales)
+    if not is_young and is_wild[-_NEWEST:].sum() < JUMP_ROWS:
+        # Too few to tell a jump from a burst that will pass.
+        is_wild[:-_NEWEST] = False
+        sample = Sample(sample.steps, sample.labels[~is_wild])
     new = _with_target(scales if is_young else _with_step(scales, sample, schema), sample, schema)
     is_off = _LOOSE.is_exceeded(_scale(scales.target), _scale(new.target))
     if not is_off or (is_young and not _is_lost(scales.target, sample)):
@@ -164,6 +189,13 @@ def _is_lost(target: Target, sample: Sample) -> bool:
 def _is_wild(values: Numbers, scales: Scales) -> NDArray[np.bool_]:
     low, high = expected_ranges(scales, scales.columns)[:, : values.shape[1]]
     return (values < low) | (values > high)  # type: ignore[no-any-return]
+
+
+def _is_wild_label(labels: Numbers, scales: Scales) -> NDArray[np.bool_]:
+    if scales.target.variation or not scales.target.spread:
+        return np.zeros(len(labels), bool)
+    low, high = _range(*_scale(scales.target))
+    return (labels[:, Label.VALUE] < low) | (labels[:, Label.VALUE] > high)
 
 
 def _suspects(scales: Scales, sample: Sample) -> list[int]:

@@ -15,7 +15,7 @@ from service.model.excerpt import WINDOW_LABELS, hastened
 from service.model.graft import Graft, is_sound
 from service.model.lineage import Lineage
 from service.model.metrics import metrics, recent_labels
-from service.model.scaling import forget_old_ranges
+from service.model.scaling import without_old_ranges
 from service.model.timeline import Clock
 from service.model.track import Track
 
@@ -26,15 +26,16 @@ _FIRST_CHECK = 256
 def window_of(
     track: Track, version: int, scales: Scales, limit: int = WINDOW_LABELS, steps: int | None = None
 ) -> Callable[[], Window]:
-    """Quick. What it returns is slow, and may run in any thread. It looks `steps` behind the awaited rows."""
+    """Quick. What it returns is slow, and may run in any thread. `steps` limits how far back it looks."""
     line, depth, known, awaited_from = track.line, track.history.shape[1], track.labels, track.awaited_from
-    excerpt = track.log.excerpt(0 if steps is None else awaited_from - steps)
+    excerpt = track.log.excerpt(
+        0 if steps is None else min(awaited_from - steps, track.log.start_of_labels())
+    )
     settled = None if math.isnan(line.default_label) else awaited_from
     jumped_at = int(line.clock[Clock.JUMPED])
 
     def window() -> Window:
-        rows, labels = excerpt.newest(limit, known, settled)
-        forget_old_ranges(rows, scales, jumped_at)
+        rows, labels = without_old_ranges(*excerpt.newest(limit, known, settled), scales, jumped_at)
         labels = hastened(rows, labels, line.delay, is_even=settled is not None)
         return Window(rows, labels, scales, depth, version, known, awaited_from)
 

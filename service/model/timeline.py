@@ -52,7 +52,7 @@ class Clock:
     NEXT_CHECK, NEXT_WILD, NEXT_MILESTONE, WILD = range(4, 8)
     # Rows that are all alike teach nothing: until one HAS_MOVED, the model is BORN anew at each label.
     HAS_MOVED, BORN = range(8, 10)
-    # The position before which an input was in another range altogether.
+    # The position before which a column or the label was in another range altogether.
     JUMPED, WIDTH = range(10, 12)
 
 

@@ -11,10 +11,11 @@ from builder.network import Network
 from builder.scales import Scales
 from service.model import swaps
 from service.model.base import base_subnets, that_fit
+from service.model.excerpt import FEWEST_LABELS
 from service.model.graft import Graft
 from service.model.guard import rescue
 from service.model.lineage import Lineage
-from service.model.scaling import JUMP_ROWS, Sample, jumps, mended, refitted
+from service.model.scaling import JUMP_ROWS, Sample, after_jumps, mended, refitted
 from service.model.timeline import FIRST_MILESTONE, Clock
 from service.model.track import Track
 
@@ -28,7 +29,7 @@ _FEWEST_WILD = 4
 # After this many identical rows, the first that differs starts the model afresh.
 _DORMANT = 64
 # A rescaling happens inside a write, so it learns from fewer labels and steps than other swaps do.
-_RESCALE_LABELS, _RESCALE_STEPS = 4096, 32_768
+_RESCALE_STEPS = 32_768
 _NEVER = 1 << 62
 
 
@@ -38,7 +39,8 @@ def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] 
     age = track.labels - int(clock[Clock.BORN])
     is_routine, is_milestone = _schedule(track, age)
     log.trim(len(track.lanes.of_name), len(track.scales.inputs), track.awaited_from)
-    if not track.labels:
+    if log.labels.first == log.labels.end:
+        # A new network would have nothing to learn from.
         return None
     is_waking = is_milestone and age < _MILESTONE_RATIO * FIRST_MILESTONE and clock[Clock.BORN] >= _DORMANT
     if is_waking:
@@ -72,10 +74,10 @@ def _rescaled(track: Track, scales: Scales, age: int, is_milestone: bool) -> Sca
     if is_milestone or not scales.target.is_known:
         return refitted(scales, sample, track.schema, is_final=age >= _LAST_MILESTONE)
     is_young = age < _LAST_MILESTONE and track.rows - track.log.steps.first < _YOUNG_ROWS
-    if not is_young and (leapt := jumps(scales, sample)):
-        clock[Clock.JUMPED] = track.rows - JUMP_ROWS
-        scales = replace(scales, inputs=scales.inputs | leapt)
-        sample = Sample.of(track.log, scales, track.rows - JUMP_ROWS)
+    if not is_young and (leapt := after_jumps(scales, sample)) is not scales:
+        clock[Clock.JUMPED] = jumped_at = track.rows - JUMP_ROWS
+        clock[Clock.WILD], clock[Clock.NEXT_WILD] = 0, _FEWEST_WILD
+        scales, sample = leapt, Sample.of(track.log, leapt, jumped_at)
     return mended(scales, sample, track.schema, is_young)
 
 
@@ -88,7 +90,7 @@ def _has_outgrown_tables(track: Track) -> bool:
 def _rescale(track: Track, lineage: Lineage, scales: Scales, inherits: bool) -> dict[str, Any]:
     live = track.engine.network
     subnets = that_fit([*live.subnets, *base_subnets(live.scales, scales, track.line.delay)], scales)
-    window = swaps.window_of(track, lineage.version, scales, _RESCALE_LABELS, _RESCALE_STEPS)
+    window = swaps.window_of(track, lineage.version, scales, FEWEST_LABELS, _RESCALE_STEPS)
     challenger = swaps.planned(track, window, subnets, "rescaled")()
     if inherits and track.awaited_from == track.rows and not _needs_warming(Network(subnets, scales), live):
         challenger = replace(challenger, warm_from=track.rows)

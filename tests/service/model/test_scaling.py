@@ -174,3 +174,12 @@ def test_a_stuck_sensor_does_no_lasting_harm():
     misses = served(model, rows) - rows["y"]
     assert rmse(misses[2020:2200], 0) < 2.5
     assert rmse(misses[2250:], 0) < 0.12
+
+
+@pytest.mark.parametrize("length", [3, 7, 20, 200])
+@pytest.mark.parametrize("wild", [1e19, -9999])
+def test_nor_does_a_run_of_wild_labels(length, wild):
+    model, rows = new_model(), linear(2500 + length)
+    rows["y"][2000 : 2000 + length] = wild
+    assert loss_of(model, rows, 2020 + length) < 0.12
+    assert len(causes(model)) <= 7

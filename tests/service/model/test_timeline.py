@@ -187,3 +187,17 @@ def test_streams_are_listed_in_pages():
     second = model.streams(first["next"], 3)
     assert [each["stream"] for each in first["streams"] + second["streams"]] == list("abcde")
     assert second["next"] is None
+
+
+def test_rare_labels_stay_in_the_window_however_many_rows_lie_between():
+    model, rows = new_model(task="regression"), linear(200_000)
+    learn(model, {**rows, "y": np.where(np.arange(200_000) % 500 == 0, rows["y"], np.nan)})
+    assert len(model.search_job().window().labels) == 400
+
+
+def test_a_long_time_without_labels_loses_nothing_to_a_swap():
+    model = new_model()
+    learn(model, linear(300))
+    learn(model, {**linear(100_000), "late": np.arange(100_000) // 90_000, "y": [None] * 100_000})
+    swap(model, ['x["b"] abs'])
+    assert predict(model, [{"a": 1.0, "b": 1.0}])[0]["value"] == pytest.approx(1, abs=0.05)
