@@ -18,6 +18,7 @@ from evolver.challenger import readout_from_tree, readout_to_tree
 from service.errors import Refused
 from service.intake.batch import Schema
 from service.limits import MAX_CLASSES, MAX_STREAMS
+from service.model.drift import Watcher
 from service.model.lanes import Lanes
 from service.model.lineage import Lineage
 from service.model.log import Log
@@ -162,6 +163,7 @@ def _load_rows(model: "Model", tree: Any) -> None:
     frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
     require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
     require(not np.isnan(track.scoring.watcher).any(), "the drift watcher")
+    whole_numbers(track.scoring.watcher[[Watcher.ONSET, Watcher.DRIFT]], clock[Clock.ROWS] + 1)
     is_open = np.array([name is not None for name in track.lanes.names])
     require(((streams[:, Stream.AGE] >= 1) == is_open).all() and not streams[~is_open].any(), "a stream")
     classes = None if schema.task == "regression" else len(schema.classes)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from builder.readout import KEEPS, SHARE, blank_readout, replay_readout
+from builder.readout import KEEPS, SHARE, STRETCH, blank_readout, replay_readout
 from tests.builder.running import scales_for
 
 
@@ -72,6 +72,7 @@ def test_an_answer_is_the_mean_of_the_filters_by_their_shares(classes):
     readout, (signals, labels, _) = new_readout(3, classes), some_rows(200, classes)
     taught(readout, signals, labels)
     margins = readout.weights[:, : max(classes, 1)] @ np.append(1, signals[0])
+    margins *= 1 + readout.bank[:, [STRETCH]]
     each = softmax(np.pad(margins, ((0, 0), (classes == 2, 0)))) if classes else margins
     expected = readout.bank[:, SHARE] @ each
     np.testing.assert_allclose(taught(readout, signals[:1], labels[:1])[0], expected, atol=1e-6)
