@@ -1,4 +1,4 @@
-"""Serving speed and latency, beside MLServer, FastAPI + River and bare uvicorn. Needs wrk.
+"""Serving speed and latency, beside MLServer, FastAPI + River and bare uvicorn. Needs Linux and wrk.
 
     python -m benchmarks.serving DATA_FOLDER --peers .venv-peers/bin/python
 
@@ -9,12 +9,15 @@ spared the timestamp. CPU time is that of the server's process, with all its thr
 import argparse
 import io
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, timedelta
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 
@@ -44,9 +47,11 @@ class Bike:
             post(server, f"{MODEL}/learn", self.history, "CSV")
             await_search(server)
             network = server.http.get(f"{MODEL}/network").json()
+            megabytes = server.peak_megabytes()
             self.exported = server.http.get(f"{MODEL}/export").content
         evolved = sum(subnet["origin"] == "evolved" for subnet in network["subnets"])
         print(f"The network has {network['features']} features; {evolved} of its subnets were evolved.")
+        print(f"The server and one evolver took at most {megabytes:,.0f} MB together.")
 
     def future(self, rows):
         """The history over and over, at the hours that follow it."""
@@ -118,8 +123,8 @@ def throughput(bike, options):
     inputs, rates = labelled.drop(TARGET), {}
 
     def measure(name, server, path, sent, rows):
-        start = int(bike.next_time.replace(tzinfo=UTC).timestamp()) - 3600
-        run = load(server, path, sent, options.seconds, CONNECTIONS if rows == 1 else 2, start=start)
+        last = int(bike.next_time.replace(tzinfo=UTC).timestamp()) - 3600
+        run = load(server, path, sent, options.seconds, CONNECTIONS if rows == 1 else 2, start=last)
         rate = run.requests * rows / run.seconds, run.requests * rows / run.cpu_seconds
         rates[name, rows] = max(rate, rates.get((name, rows), rate), key=lambda each: each[1])
 
@@ -213,12 +218,12 @@ def uploads(bike, options):
         measure("Python client: learn a frame", len(rows), client.learn, [rows])
         measure("Python client: predict", 1, client.predict, [single] * 2000)
         status = [COMMAND, "status", "--url", server.url]
-        starts = [(" ".join(each[1:2]), start_up(each)) for each in ([COMMAND, "--help"], status)]
+        starts = [(" ".join(each[1:2]), command_seconds(each)) for each in ([COMMAND, "--help"], status)]
     table(*lines)
     table(("Command", "Milliseconds"), *((f"livegraft {name}", 1000 * seconds) for name, seconds in starts))
 
 
-def start_up(command):
+def command_seconds(command):
     def once():
         began = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
@@ -285,8 +290,19 @@ def uploading(server, file, form):
     return upload
 
 
+def start(bike, options):
+    """Until /readyz says so: with nothing compiled yet, and then with."""
+    lines = [("Start", "Seconds", "CPU-seconds")]
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, XDG_CACHE_HOME=cache):
+        for name in ("first", "later"):
+            began = time.perf_counter()
+            with livegraft(evolvers=0) as server:
+                lines.append((name, f"{time.perf_counter() - began:.1f}", f"{server.cpu_seconds():.1f}"))
+    table(*lines)
+
+
 def main():
-    parts = {part.__name__: part for part in (throughput, uploads, latency)}
+    parts = {part.__name__: part for part in (throughput, uploads, latency, start)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder with bike_hour.csv")
     parser.add_argument("--peers", type=Path, default=".venv-peers/bin/python", help="the peers' Python")

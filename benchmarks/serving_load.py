@@ -8,11 +8,12 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import psutil
 
-START_SECONDS = 240
+START_SECONDS = 600
 
 # Goes round the bodies. In each, @time@ becomes an hour later than the one before, and @id@ a new id.
 SCRIPT = """
@@ -49,6 +50,12 @@ class Server:
     def cpu_seconds(self):
         times = self.process.cpu_times()
         return times.user + times.system
+
+    def peak_megabytes(self):
+        """The peaks of the server and its workers, added up. Pages that they share count for each."""
+        family = [self.process, *self.process.children(recursive=True)]
+        statuses = [Path(f"/proc/{each.pid}/status").read_text() for each in family]
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
 
 
 @dataclass(frozen=True)
