@@ -14,11 +14,14 @@ from evolver.proposers.find import Evidence, Find
 from evolver.survey import Survey
 from evolver.window import Rows
 
-_MAX_INPUTS, _MAX_TASKS, _MAX_ROWS, _MAX_NODES = 24, 6, 1024, 31
+_MAX_INPUTS, _MAX_TASKS, _MAX_ROWS, _MAX_NODES = 24, 6, 4096, 31
+# The shape is searched on a sample, and the leaves are then fitted to all rows.
+_TRAINING_ROWS = 512
 # Training ends when so many changes in a row have failed.
-_PATIENCE = 120
-# In a stream it starts only if a glance at a few rows has cut the network's error to this share.
-_GLANCE, _GLANCE_ROWS, _PROMISING = 3, 128, 0.7
+PATIENCE = 120
+# Unless a table is tiny, it starts only if a glance at a few rows has cut the network's error to this share.
+_TINY, _GLANCE_ROWS, _PROMISING = 48, 128, 0.7
+_GLANCE_AT_STREAM, _GLANCE_AT_TABLE = 3, 10
 _REFITS, _FOLDS = 6, 24
 # Farther than any label: a child that is moved this far loses, and a parent then picks its largest child.
 _FAR = 128.0
@@ -90,7 +93,7 @@ class Trainer:
         self._design = np.column_stack([np.ones(len(values)), values])
         lows, highs = self._design.min(axis=0), self._design.max(axis=0)
         self._is_switch = ((self._design == lows) ^ (self._design == highs)).all(axis=0)
-        self.best = self._settled(Tree(np.zeros(1, np.intp), np.zeros((1, self._design.shape[1]))))
+        self.best = self.settled(Tree(np.zeros(1, np.intp), np.zeros((1, self._design.shape[1]))))
 
     def train(self, patience: int) -> Fit:
         """Several changes may be judged together, since a split often pays only with the next one."""
@@ -101,12 +104,12 @@ class Trainer:
             fit = self.best
             for _ in range(min(self._random.geometric(0.5), 4)):
                 tree = moves[self._random.integers(len(moves))](fit)
-                fit = self._settled(tree) if tree and len(tree.parents) <= _MAX_NODES else fit
+                fit = self.settled(tree) if tree and len(tree.parents) <= _MAX_NODES else fit
             failures = 0 if fit.length < self.best.length - 1 else failures + 1
             self.best = min(self.best, fit, key=lambda each: each.length)
         return self.best
 
-    def _settled(self, tree: Tree) -> Fit:
+    def settled(self, tree: Tree) -> Fit:
         """Leaves are fitted and rows are routed in turn, until they agree. Nodes that no row reaches go."""
         leaves, weights, freedom = self._route(tree), tree.weights.copy(), 0
         tree = Tree(tree.parents, weights)
@@ -210,16 +213,26 @@ def fit_tree(evidence: Evidence) -> list[Find]:
     if to_beat < 2 * _EXACT:
         return []
     values, truths = best.replay.scalars(inputs)[:, labels].T, best.replay.truths[labels]
-    if survey.is_ordered:
-        few = slice(None, None, len(labels) // _GLANCE_ROWS + 1)
-        if Trainer(values[few], truths[few], random).train(_GLANCE).noise > _PROMISING * to_beat:
+    is_live = any(subnet.fitted_kind == "tree" for subnet in best.subnets)
+    is_tiny = len(labels) <= _TINY and not survey.is_ordered
+    if not is_live and not is_tiny:
+        patience = _GLANCE_AT_STREAM if survey.is_ordered else _GLANCE_AT_TABLE
+        if _trained(values, truths, _GLANCE_ROWS, patience, random).noise > _PROMISING * to_beat:
             return []
-    fit = Trainer(values, truths, random).train(round(_PATIENCE * min(evidence.brief.effort, 8)))
+    patience = round(PATIENCE * min(evidence.brief.effort, 8) / (1 if is_tiny else 4))
+    fit = Trainer(values, truths, random).settled(
+        _trained(values, truths, _TRAINING_ROWS, patience, random).tree
+    )
     # The network's errors were made while it learned, so it has paid for some weights already.
     is_better = fit.length - fit.cost / 2 < len(labels) * math.log(to_beat)
     if len(fit.tree.parents) == 1 or not is_better or _could_be_luck(fit, values, truths, random):
         return []
     return [Find(tree_spec(fit.tree, inputs), fit.cost, is_whole=True)]
+
+
+def _trained(values: Signals, truths: Numbers, rows: int, patience: int, random: np.random.Generator) -> Fit:
+    sample = random.permutation(len(truths))[:rows]
+    return Trainer(values[sample], truths[sample], random).train(patience)
 
 
 def tree_spec(tree: Tree, inputs: list[str]) -> str:
@@ -236,12 +249,18 @@ def _inputs(survey: Survey) -> list[str]:
 
 
 def _could_be_luck(fit: Fit, values: Signals, truths: Numbers, random: np.random.Generator) -> bool:
-    """Labels of few values are easy to hit. Where their order could be chance, shuffles of them must fail."""
+    """A few wild labels are easy to hit, so the usual row has to gain too. So are labels of few values:
+    where their order could be chance, shuffles of them must fail."""
+    usual_error = np.median(np.sort(np.abs(fit.errors))[min(fit.freedom, len(truths) - 1) :])
+    if fit.noise > _EXACT and usual_error >= np.median(np.abs(truths - np.median(truths))) / 2:
+        return True
     counts = np.unique(truths, return_counts=True)[1]
     orders = math.lgamma(len(truths) + 1) - sum(math.lgamma(count + 1) for count in counts)
     if orders > 3 + fit.freedom * math.log(max(len(counts), 4)):
         return False
+    if fit.noise > _EXACT or fit.freedom + len(fit.tree.parents) > len(truths):
+        return True
     shuffles = (
-        Trainer(values, random.permutation(truths), random).train(_PATIENCE) for _ in range(_SHUFFLES)
+        Trainer(values, random.permutation(truths), random).train(PATIENCE // 2) for _ in range(_SHUFFLES)
     )
-    return fit.noise > _EXACT or any(shuffled.length < fit.length + _LEAD for shuffled in shuffles)
+    return any(shuffled.length < fit.length + _LEAD for shuffled in shuffles)

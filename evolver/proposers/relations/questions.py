@@ -81,7 +81,7 @@ def cells(trial: Trial, columns: list[Column], labels: Rows) -> Numbers:
     """[column, label]: the raw values, so that a relation outlives a change of scales."""
     replay = trial.replay
     fields = [Step.VALUES + replay.scales.indexes[column.name] for column in columns]
-    return np.ascontiguousarray(replay.window.steps[replay.rows[replay.labelled[labels]]][:, fields].T)
+    return replay.window.steps[replay.rows[replay.labelled[labels]], np.array(fields, int)[:, None]]
 
 
 def common_values(columns: list[Column], values: Numbers, most: int) -> dict[float, float | str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from builder.compiled import Numbers
-from builder.spec import word
+from builder.spec import MAX_SPEC_LENGTH, MAX_TOKENS, word
 from evolver.gate import searchable
 from evolver.proposers.find import Evidence, Find
 from evolver.proposers.relations.bits import MAX_ROWS, Case, Flags
@@ -72,6 +72,7 @@ def _best_relation(evidence: Evidence, labels: Rows, is_hit: Flags, work: float)
     if len(labels) < _FEWEST_ROWS or is_hit.all() or not is_hit.any():
         return None
     found = [each._replace(cost=each.cost + _CHOICE) for each in _relations(evidence, labels, is_hit, work)]
+    found = [each for each in found if each.spec.count(" ") < MAX_TOKENS and len(each.spec) < MAX_SPEC_LENGTH]
     top = max((relation.profit for relation in found), default=0)
     rivals = [relation for relation in found if top > 0 and relation.profit >= _ABOUT_AS_WELL * top]
     return max(rivals, key=lambda relation: relation.gain - relation.cost / 8, default=None)
