@@ -80,7 +80,7 @@ def _fullest(positions: NDArray[np.intp], labelled: Numbers) -> NDArray[np.intp]
     if last + 1 - firsts[last] >= min(len(places), FEWEST_LABELS):
         return positions[places[firsts[last]] : places[last] + 1]
     run_ins = places[-FEWEST_LABELS:, None] - np.arange(WINDOW_STEPS // min(len(places), FEWEST_LABELS))
-    return positions[np.unique(run_ins.clip(0))]
+    return np.asarray(positions[np.unique(run_ins.clip(0))])
 
 
 def hastened(steps: Numbers, labels: Numbers, delay: int, is_even: bool) -> Numbers:

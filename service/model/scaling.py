@@ -72,15 +72,12 @@ def after_jumps(scales: Scales, sample: Sample) -> Scales:
         name = scales.columns[index].name
         if new := _jump(values[:, index], scales.inputs[name]):
             inputs[name] = new
-    if _is_wild_label(sample.labels[-JUMP_ROWS:], scales).all() and (
-        new := _jump(sample.labels[:, Label.VALUE], _scale(target))
-    ):
+    is_wild = _is_wild_label(sample.labels[-JUMP_ROWS:], scales).all()
+    if is_wild and (new := _jump(sample.labels[:, Label.VALUE], _scale(target))):
         target = target._replace(centre=new[0], spread=new[1])
-    return (
-        replace(scales, inputs=scales.inputs | inputs, target=target)
-        if inputs or target is not scales.target
-        else scales
-    )
+    if not inputs and target is scales.target:
+        return scales
+    return replace(scales, inputs=scales.inputs | inputs, target=target)
 
 
 def _jump(values: Numbers, old: Scale) -> Scale | None:
