@@ -44,30 +44,27 @@ def forecast(
     calibration: Calibration,
 ) -> tuple[list[str | None], Numbers, list[int], Numbers]:
     """The stream, time, horizon and answer of each row. Any thread may call it between two writes."""
-    future = (
-        future_of_steps(track, steps or 1, streams, fill)
-        if rows is None
-        else future_of_rows(track, rows, fill)
-    )
-    rollout, table = (
-        Rollout(track.engine, track.line.delay),
-        np.empty((len(future.lanes), track.line.classes or 3)),
-    )
+    if rows is None:
+        future = future_of_steps(track, steps or 1, streams, fill)
+    else:
+        future = future_of_rows(track, rows, fill)
+    rollout = Rollout(track.engine, track.line.delay)
+    table = np.empty((len(future.lanes), track.line.classes or 3))
     for part in _parts(future):
         taken, firsts = future.steps(track, part), np.flatnonzero(future.horizons[part] == 1)
-        lanes = future.lanes[part].astype(np.intp)
+        lanes, own = future.lanes[part].astype(np.intp), table[part]
         answers = rollout.run(track.history, lanes[firsts], taken, firsts)
-        table[part] = answers if track.line.classes else with_bounds(track.scoring, taken, answers, coverage)
+        own[:] = answers if track.line.classes else with_bounds(track.scoring, taken, answers, coverage)
         aheads = (taken[:, Step.SLOT] - track.line.streams[lanes, Stream.SLOT]).astype(np.intp)
         # The next step is a plain prediction, and so is every row that is independent of the one before.
         later = np.flatnonzero((aheads > 1) & track.scales.is_ordered & track.scales.target.is_known)
-        if len(later):
-            blends = calibration.blends(track, lineage.version, lineage.swapped_at, aheads.max(), future.held)
-            table[part][later] = (
-                _classes(blends, answers[later], aheads[later])
-                if track.line.classes
-                else _numbers(track, blends, taken[later], table[part][later], aheads[later], coverage)
-            )
+        if not len(later):
+            continue
+        blends = calibration.blends(track, lineage, aheads.max(), future.held)
+        if track.line.classes:
+            own[later] = _classes(blends, own[later], aheads[later])
+        else:
+            own[later] = _numbers(track, blends, taken[later], own[later], aheads[later], coverage)
     asked = np.argsort(future.places)
     names = [track.lanes.names[lane] for lane in future.lanes[asked].tolist()]
     return names, future.times[asked], future.horizons[asked].tolist(), table[asked]

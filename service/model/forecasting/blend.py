@@ -22,7 +22,7 @@ from service.model.track import Track
 # The edges of the bands. Each row is a range that is learned when a forecast first reaches into it.
 RANGES = (1, 2, 4, 8, 12, 17, 24, 32), (32, 48, 72, 128, 256), (256, 512, 1024, MAX_FORECAST_STEPS)
 # For each range: origins of the direct forecast, origins of rollouts, and the share of the window replayed.
-_EFFORTS = (768, 80, 3 / 8), (512, 48, 5 / 8), (384, 24, 1.0)
+_EFFORTS = (704, 72, 3 / 8), (512, 48, 5 / 8), (384, 24, 1.0)
 _FEWEST_ORIGINS, _LEAST_REPLAYED = 12, 2048
 # In ranges of a stream's labels.
 _WORST_MISS = 4.0
@@ -91,7 +91,7 @@ class _Exam(NamedTuple):
 def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> Blend | None:
     """For one of the `RANGES`. None if the window is too short for its first band."""
     edges, (direct_origins, rollouts, replayed) = np.array(RANGES[which]), _EFFORTS[which]
-    start, split = _stretch(past, replayed)
+    start, split = _replay_bounds(past, replayed)
     origins = past.origins(split, rollouts, edges[0])
     runs = past.following(origins[:, None], np.arange(edges[-1]))
     origins, targets = origins[(runs >= 0).nonzero()[0]], runs[runs >= 0]
@@ -115,7 +115,7 @@ def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> 
     return _for_numbers(past, track, exam, edges, direct_origins)
 
 
-def _stretch(past: Past, replayed: float) -> tuple[int, int]:
+def _replay_bounds(past: Past, replayed: float) -> tuple[int, int]:
     """The steps at which the replay starts, and its origins do: by then it has had labels to learn from."""
     count = int(past.labels[:, Label.ARRIVAL].searchsorted(len(past.steps)))
     first = max(count - max(int(count * replayed), _LEAST_REPLAYED), 0)

@@ -4,10 +4,15 @@ The window depends on the rows and swaps alone, so it never matters when forecas
 the model was restarted in between.
 """
 
+from typing import NamedTuple
+
+from builder.compiled import Numbers
 from builder.entries import Label
 from service.model.excerpt import WINDOW_STEPS, Excerpt
 from service.model.forecasting.blend import RANGES, Blend, learn_blend
 from service.model.forecasting.rehearsal import Past
+from service.model.lineage import Lineage
+from service.model.log import Log
 from service.model.track import Track
 
 # For one stream; a fleet gets `_FLEET` times as many. The window moves on when there is a quarter more to
@@ -17,49 +22,56 @@ _FEWEST_LABELS = 32
 _MAX_KEPT = 32
 
 
+class _Stretch(NamedTuple):
+    """Of the log: up to `limit` of the labels before `labels_end`, of the steps from `first` to `end`."""
+
+    first: int
+    end: int
+    labels_end: int
+    limit: int
+
+
 class Calibration:
     """Only forecasts touch it, and they may overlap: at worst two learn the same thing."""
 
     def __init__(self) -> None:
         self._kept: dict[object, Blend | None] = {}
 
-    def blends(
-        self, track: Track, version: int, swapped_at: int, furthest: int, held: tuple[int, ...]
-    ) -> list[Blend]:
-        """For the ranges up to `furthest` slots ahead, if the log allows. `swapped_at` counts labels."""
-        log, depth = track.log, track.history.shape[1]
-        limit = _WINDOW_LABELS * (_FLEET if len(track.lanes.names) > 2 else 1)
-        end = _window_end(swapped_at, log.labels.end, limit // 2)
-        if end - log.labels.first < _FEWEST_LABELS:
-            return []
-        last_step = int(log.labels.cursor(end - 1).read(end)[0, Label.ARRIVAL])
-        # What the log is about to drop is left out in large pieces, so that the window stays put for a while.
-        first_step = -(-log.steps.first // _WINDOW_LABELS) * _WINDOW_LABELS
-        if limit == _WINDOW_LABELS:
-            first_step = max(first_step, last_step - WINDOW_STEPS // 2)
+    def blends(self, track: Track, lineage: Lineage, furthest: int, held: tuple[int, ...]) -> list[Blend]:
+        """For the ranges up to `furthest` slots ahead, as far as the log allows."""
+        stretch, depth = _stretch(track, lineage.swapped_at), track.history.shape[1]
         blends: list[Blend] = []
         for which, edges in enumerate(RANGES):
-            if furthest <= edges[0] or first_step >= last_step:
+            if stretch is None or furthest <= edges[0] or (blends and blends[-1].tops[-1] < edges[0]):
                 break
-            key = version, end, first_step, limit, depth, held, which
-            try:
-                blend = self._kept[key]
-            except KeyError:
-                steps = log.steps.cursor(first_step).parts(last_step)
-                labels = log.labels.cursor(log.labels.find(Label.ARRIVAL, first_step + 1)).parts(end)
-                window = Excerpt(steps, labels).newest(limit, 0)
-                blend = learn_blend(Past(*window, depth), track, which, held) if len(window[1]) else None
-                self._kept = dict([*self._kept.items(), (key, blend)][-_MAX_KEPT:])
-            if blend is None:
+            key, kept = (lineage.version, stretch, depth, held, which), self._kept
+            if key not in kept:
+                steps, labels = _window(track.log, stretch)
+                learned = learn_blend(Past(steps, labels, depth), track, which, held) if len(labels) else None
+                self._kept = kept = dict([*kept.items(), (key, learned)][-_MAX_KEPT:])
+            if (blend := kept[key]) is None:
                 break
             blends.append(blend)
-            if blend.tops[-1] < edges[-1]:
-                break
         return blends
 
 
-def _window_end(swapped_at: int, labels: int, longest_wait: int) -> int:
-    end = min(swapped_at, labels)
-    while (wait := max(end // 4, 8)) < longest_wait and end + wait <= labels:
-        end += wait
-    return end + (labels - end) // longest_wait * longest_wait
+def _stretch(track: Track, swapped_at: int) -> _Stretch | None:
+    log, is_fleet = track.log, len(track.lanes.names) > 2
+    limit = _WINDOW_LABELS * (_FLEET if is_fleet else 1)
+    labels_end = min(swapped_at, log.labels.end)
+    while (wait := max(labels_end // 4, 8)) < limit // 2 and labels_end + wait <= log.labels.end:
+        labels_end += wait
+    labels_end = log.labels.end - (log.labels.end - labels_end) % (limit // 2)
+    if labels_end - log.labels.first < _FEWEST_LABELS:
+        return None
+    end = int(log.labels.cursor(labels_end - 1).read(labels_end)[0, Label.ARRIVAL])
+    # What the log is about to drop is left out in large pieces, so that the window stays put for a while.
+    first = -(-log.steps.first // _WINDOW_LABELS) * _WINDOW_LABELS
+    first = first if is_fleet else max(first, end - WINDOW_STEPS // 2)
+    return _Stretch(first, end, labels_end, limit) if first < end else None
+
+
+def _window(log: Log, stretch: _Stretch) -> tuple[Numbers, Numbers]:
+    steps = log.steps.cursor(stretch.first).parts(stretch.end)
+    labels = log.labels.cursor(log.labels.find(Label.ARRIVAL, stretch.first + 1)).parts(stretch.labels_end)
+    return Excerpt(steps, labels).newest(stretch.limit, 0)

@@ -15,8 +15,8 @@ from service.model.forecasting.series import Series
 # How many slots back it looks.
 REACH = 4096
 _FEWEST_SLOTS = 8
-# Means are taken over this many slots, or over a short season if there is one.
-_SOME, _MANY, _MOST = 24, 256, 1024
+# Means are taken over this many slots. A short season takes the place of `_SOME`.
+_FEW, _SOME, _MANY, _MOST = 6, 24, 256, 1024
 # How many earlier seasons make the usual value of a slot, for the short season and the long.
 _SEASONS_AVERAGED = 7, 5
 # An analogue is an earlier moment whose last slots looked like the newest ones.
@@ -31,11 +31,11 @@ _RIDGE, _ITERATIONS = 5.0, 4
 class Column:
     """A row of predictors. The two seasons have a block each, and the two kinds of analogue a pair."""
 
-    NEWEST, UNIT, BEFORE, MEAN_SOME, MEAN_MANY, MEAN_MOST, TREND, SEASONS = range(8)
-    ANALOGUES, WIDTH = 19, 23
+    NEWEST, UNIT, BEFORE, MEAN_FEW, MEAN_SOME, MEAN_MANY, MEAN_MOST, TREND, SEASONS = range(9)
+    # SURPRISE is how far the slot's latest value in the short season was from the long season's usual one.
+    SURPRISE, ANALOGUES, WIDTH = 20, 21, 25
     # In a block: a slot's usual and latest value, then and now; and how far the last slots were from usual.
-    USUAL, LATEST, USUAL_NOW, LATEST_NOW, SHIFT, SCALED = range(6)
-    SEASON_WIDTH = 6
+    USUAL, LATEST, USUAL_NOW, LATEST_NOW, SHIFT, SCALED, BLOCK = range(7)
 
 
 WEIGHTS = Column.WIDTH - Column.BEFORE
@@ -133,31 +133,46 @@ def _sequel(past: Numbers, found: Numbers, lead: int, work: Numbers) -> float:
 @routine
 def _look_back(past: Numbers, seasons: tuple[int, int], work: Numbers, row: Numbers) -> float:
     """The predictors that are alike at every distance. Returns the lowest recent label."""
-    newest, some, recent = past[-1], seasons[0] or _SOME, past[max(len(past) - max(_MANY, seasons[0]), 0) :]
-    level, unit, lowest = _mean(recent, len(recent)), 0.0, newest
+    newest, recent = past[-1], past[max(len(past) - _MANY, 0) :]
+    some = seasons[0] if 0 < seasons[0] <= _MANY // 2 else _SOME
+    level, unit, lowest = _mean(recent, _MANY), 0.0, newest
     for value in recent:
         unit, lowest = unit + abs(value - level), min(lowest, value)
     row[Column.NEWEST], row[Column.UNIT] = newest, unit / len(recent)
-    row[Column.BEFORE], row[Column.MEAN_SOME] = past[-2] - newest, _mean(past, some) - newest
-    row[Column.MEAN_MANY], row[Column.MEAN_MOST] = level - newest, _mean(past, _MOST) - newest
-    span = min(some, len(past) - 1)
+    row[Column.BEFORE], row[Column.MEAN_FEW] = past[-2] - newest, _mean(past, _FEW) - newest
+    row[Column.MEAN_SOME], row[Column.MEAN_MANY] = _mean(past, some) - newest, level - newest
+    row[Column.MEAN_MOST], span = _mean(past, _MOST) - newest, min(some, len(past) - 1)
     row[Column.TREND] = (newest - past[-1 - span]) / span
-    for index in range(2):
-        season, count, own = (
-            seasons[index],
-            _SEASONS_AVERAGED[index],
-            Column.SEASONS + index * Column.SEASON_WIDTH,
-        )
+    for kind in range(2):
+        season, count = seasons[kind], _SEASONS_AVERAGED[kind]
         if 0 < season < len(past):
-            row[own + Column.USUAL_NOW] = _usual(past, 0, season, count, work) - newest
-            row[own + Column.LATEST_NOW] = past[-1 - season] - newest
-            lags, seen, usual = range(0, min(some, len(past) - season), max(some // _SOME, 1)), 0.0, 0.0
-            for lag in lags:
-                seen, usual = seen + past[-1 - lag], usual + _usual(past, -lag, season, count, work)
-            shift, height = (seen - usual) / len(lags), abs(usual / len(lags) - lowest)
-            row[own + Column.SHIFT] = shift
-            row[own + Column.SCALED] = shift / (height + row[Column.UNIT] / 2 + 1e-300)
+            block, span, usual = Column.SEASONS + kind * Column.BLOCK, min(some, len(past) - season), 0.0
+            row[block + Column.USUAL_NOW] = _usual(past, 0, season, count, work) - newest
+            row[block + Column.LATEST_NOW] = past[-1 - season] - newest
+            for lag in range(span):
+                usual += _usual(past, -lag, season, count, work) / span
+            row[block + Column.SHIFT] = shift = _mean(past, span) - usual
+            row[block + Column.SCALED] = shift / (abs(usual - lowest) + row[Column.UNIT] / 2 + 1e-300)
     return lowest
+
+
+@routine
+def _look_ahead(
+    past: Numbers, seasons: tuple[int, int], lead: int, lowest: float, work: Numbers, row: Numbers
+) -> None:
+    """Completes what `_look_back` left, for the slot that is `lead` after the newest."""
+    row[Column.TREND] *= lead
+    for kind in range(2):
+        season, block = seasons[kind], Column.SEASONS + kind * Column.BLOCK
+        if 0 < season < len(past):
+            usual = _usual(past, lead, season, _SEASONS_AVERAGED[kind], work)
+            row[block + Column.USUAL] = usual - past[-1]
+            row[block + Column.LATEST] = _usual(past, lead, season, 1, work) - past[-1]
+            row[block + Column.SCALED] *= usual - lowest
+    short, long = seasons
+    if 0 < short < long and short + long < len(past):
+        latest = -(-lead % short)
+        row[Column.SURPRISE] = past[latest - 1] - _usual(past, latest, long, _SEASONS_AVERAGED[1], work)
 
 
 @kernel
@@ -165,24 +180,15 @@ def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furth
     """[question, Column]. NaN where a stream has too few labels. `furthest` bounds the distances ahead."""
     table, shared = np.full((len(asked.streams), Column.WIDTH), np.nan), np.zeros(Column.WIDTH)
     work, distances = np.empty((2, _ANALOGUES)), np.empty(REACH)
-    analogues, lowest = np.empty((2, 2, _ANALOGUES)), 0.0
+    analogues, lowest, origin = np.empty((2, 2, _ANALOGUES)), 0.0, (-1, -1, -1)
     for index in range(len(table)):
-        stream, newest, wait, row = (
-            asked.streams[index],
-            asked.newest[index],
-            asked.waits[index],
-            table[index],
-        )
+        stream, newest, wait = asked.streams[index], asked.newest[index], asked.waits[index]
         first, lead = max(series.firsts[stream], newest + 1 - REACH), wait + asked.aheads[index]
         if not (first + _FEWEST_SLOTS <= newest + 1 <= series.values.shape[1] and wait >= 0 and lead > 0):
             continue
-        past, before = series.values[stream, first : newest + 1], index - 1
-        is_alike = index and (stream, newest, wait) == (
-            asked.streams[before],
-            asked.newest[before],
-            asked.waits[before],
-        )
-        if not is_alike or math.isnan(table[before, Column.NEWEST]):
+        past, row = series.values[stream, first : newest + 1], table[index]
+        if (stream, newest, wait) != origin:
+            origin = stream, newest, wait
             shared.fill(0)
             lowest = _look_back(past, seasons, work, shared)
             for kind in range(2):
@@ -192,14 +198,8 @@ def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furth
                 shared[Column.ANALOGUES + 2 * kind] = _sequel(past, analogues[kind], 0, work) - past[-1]
         for column in range(Column.WIDTH):
             row[column] = shared[column]
-        row[Column.TREND] *= lead
+        _look_ahead(past, seasons, lead, lowest, work, row)
         for kind in range(2):
-            season, own = seasons[kind], Column.SEASONS + kind * Column.SEASON_WIDTH
-            if 0 < season < len(past):
-                usual = _usual(past, lead, season, _SEASONS_AVERAGED[kind], work)
-                row[own + Column.USUAL] = usual - past[-1]
-                row[own + Column.LATEST] = _usual(past, lead, season, 1, work) - past[-1]
-                row[own + Column.SCALED] *= usual - lowest
             row[Column.ANALOGUES + 2 * kind + 1] = _sequel(past, analogues[kind], lead, work) - past[-1]
         for column in range(Column.BEFORE, Column.WIDTH):
             row[column] = clip(row[column] / (row[Column.UNIT] + 1e-300), _LIMIT)

@@ -99,14 +99,11 @@ def rehearse(
     inputs = [Step.VALUES + column for column in held if Step.VALUES + column < steps.shape[1]]
     # A step has a past column's newest known value, but an input's own.
     pasts = [Step.VALUES + column for column in track.line.pasts if Step.VALUES + column in inputs]
-    frozen, first, rehearsed = (
-        np.array([Step.LAST, Step.LEVEL, Step.SPREAD, *pasts]),
-        np.zeros(1, np.intp),
-        [],
-    )
+    frozen = np.array([Step.LAST, Step.LEVEL, Step.SPREAD, *pasts])
+    arrivals, first, rehearsed = labels[:, Label.ARRIVAL].copy(), np.zeros(1, np.intp), []
     for run in targets:
         origin = int(run[0])
-        due = int(labels[:, Label.ARRIVAL].searchsorted(origin, "right"))
+        due = int(arrivals.searchsorted(origin, "right"))
         entries = steps[start:origin], labels[learned:due]
         answers = engine.advance(history, *entries)
         future = past.steps[run]

@@ -15,7 +15,7 @@ class Rollout:
     """It only reads the engine, and has its own room to work in: it may run beside a prediction."""
 
     def __init__(self, engine: Engine, delay: int) -> None:
-        self._engine, scales = engine, engine.network.scales
+        self._engine, self._fork, scales = engine, engine.fork(np.empty(0, np.intp)), engine.network.scales
         # Past the first step, the newest label is the stand-in for the one that would have come by then.
         sources = engine.program.sources.copy()
         is_last = (sources[:, SIGNAL + 1 :] == bind("last", (), scales)).all(axis=1)
@@ -24,7 +24,11 @@ class Rollout:
 
     def run(self, history: Numbers, lanes: Rows, steps: Numbers, firsts: Rows) -> Numbers:
         """The answers. The steps of each of `lanes` are together, and start at its row in `firsts`."""
-        fork, history, steps = self._engine.fork(lanes), history[lanes], steps.copy()
+        fork, history, steps = self._fork, history[lanes], steps.copy()
+        fork.frame, fork.program = (
+            fork.frame._replace(state=self._engine.frame.state[lanes]),
+            self._engine.program,
+        )
         steps[:, Step.LANE] = firsts.searchsorted(np.arange(len(steps)), "right") - 1
         if self._onward is None:
             return fork.advance(history, steps, _NO_LABELS)

@@ -33,7 +33,7 @@ def sequels(past, skip, stride, decay, leads):
 def slow_predictors(past, wait, ahead, seasons, furthest):
     newest, lead, recent, some = past[-1], wait + ahead, past[-256:], seasons[0] or 24
     unit = np.abs(recent - recent.mean()).mean()
-    row = [past[-2] - newest, *(past[-count:].mean() - newest for count in (some, 256, 1024))]
+    row = [past[-2] - newest, *(past[-count:].mean() - newest for count in (6, some, 256, 1024))]
     row.append((newest - past[-1 - some]) / some * lead)
     for season, count in zip(seasons, (7, 5), strict=True):
         if not season:
@@ -46,6 +46,8 @@ def slow_predictors(past, wait, ahead, seasons, furthest):
             shift,
             shift * (usual(past, lead, season, count) - lowest) / (abs(expected - lowest) + unit / 2),
         ]
+    latest = next(at for at in range(lead, -999, -(seasons[0] or 1)) if at <= 0)
+    row.append(past[latest - 1] - usual(past, latest, seasons[1], 5) if seasons[1] else 0)
     row += sequels(past, wait + furthest, 1, 0.9, (0, lead))
     row += sequels(past, wait + furthest, seasons[0] or 1, 0.9 if seasons[0] else 0.2, (0, lead))
     return [newest, unit, *np.array(row) / unit]
