@@ -9,6 +9,7 @@ A broken promise is an AssertionError. The tests run the first two trials at a s
 import argparse
 import json
 import random
+import signal
 import sqlite3
 import tempfile
 import threading
@@ -69,11 +70,17 @@ def megabytes(server):
     return round(sum(each.memory_info().rss for each in [process, *process.children()]) / 1e6)
 
 
-def restart(start, server, **options):
-    """Kills a server. Gives its successor, and the seconds until that was ready."""
-    server.kill()
+def timed_start(start, **options):
+    """A server, and the seconds until it was ready."""
     began = time.perf_counter()
-    return start(data=server.data, **options), round(time.perf_counter() - began, 2)
+    server = start(**options)
+    wall, cpu = time.perf_counter() - began, sum(psutil.Process(server.process.pid).cpu_times()[:2])
+    return server, {"wall": round(wall, 2), "CPU": round(cpu, 2)}
+
+
+def restart(start, server, **options):
+    server.kill()
+    return timed_start(start, data=server.data, **options)
 
 
 @contextmanager
@@ -246,12 +253,10 @@ def recovery_seconds(start, server):
     with tempfile.TemporaryDirectory() as folder:
         with closing(sqlite3.connect(server.data / "livegraft.db")) as store:
             store.execute("VACUUM INTO ?", (f"{folder}/livegraft.db",))
-        began = time.perf_counter()
-        copy = start(data=folder)
-        seconds = time.perf_counter() - began
+        copy, seconds = timed_start(start, data=folder)
         assert predict(copy.http, [PROBE]) == predict(server.http, [PROBE])
         copy.kill()
-    return round(seconds, 2)
+    return seconds
 
 
 def fleet(start, size=10_000, hours=100):
@@ -317,6 +322,8 @@ def main():
     parser.add_argument("--target")
     parser.add_argument("--time")
     options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
+    # So that its servers are ended when it is.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
 
         def start(**serve_options):
