@@ -22,7 +22,7 @@ from service.model.track import Track
 # The edges of the bands. Each row is a range that is learned when a forecast first reaches into it.
 RANGES = (1, 2, 4, 8, 12, 17, 24, 32), (32, 48, 72, 128, 256), (256, 512, 1024, MAX_FORECAST_STEPS)
 # For each range: origins of the direct forecast, origins of rollouts, and the share of the window replayed.
-_EFFORTS = (704, 72, 3 / 8), (512, 48, 5 / 8), (384, 24, 1.0)
+_EFFORTS = (640, 64, 5 / 16), (512, 48, 5 / 8), (384, 24, 1.0)
 _FEWEST_ORIGINS, _LEAST_REPLAYED = 12, 2048
 # In ranges of a stream's labels.
 _WORST_MISS = 4.0

@@ -324,3 +324,29 @@ def test_forecasts_past_a_limit_are_refused():
         given_rows(model, [{"s": "s0"}] * (MAX_FORECAST_STEPS + 1))
     with pytest.raises(TooLarge, match="1,000,000 steps"):
         ahead(model, MAX_FORECAST_STEPS)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000), st.booleans(), st.sampled_from([0, 3, 70]), st.sampled_from([1, 3, 60]))
+def test_any_history_gives_a_sound_forecast(seed, has_classes, delay, streams):
+    random = np.random.default_rng(seed)
+    count = int(random.choice([40, 200, 900]))
+    gaps = random.choice([1, 0, 2, 30, 5000], count, p=[0.9, 0.03, 0.03, 0.03, 0.01])
+    numbers = random.choice([0, 1, 1e-40, 1e19, 1e300], count, p=[0.4, 0.57, 0.01, 0.01, 0.01])
+    labels = random.integers(3, size=count) if has_classes else numbers * random.normal(size=count)
+    owners, is_labelled = random.integers(streams, size=count), random.random(count) < random.choice([0.1, 1])
+    times = np.zeros(count)
+    for owner in range(streams):
+        times[owners == owner] = NEW_YEAR + HOUR * gaps[owners == owner].cumsum()
+    rows = {"s": owners, "t": times, "x": numbers[::-1], "y": np.where(is_labelled, labels, np.nan)}
+    task = "classification" if has_classes else "regression"
+    model = taught(rows, time="t", stream="s", delay=delay, task=task)
+    table = ahead(model, 40, fill=True)
+    if not model.track.scales.target.is_known:
+        assert np.isnan(table).all()
+    elif has_classes:
+        assert table.sum(axis=1) == pytest.approx(1)
+    else:
+        assert np.isfinite(table[:, 0]).all()
+        assert not (table[:, 1] > table[:, 2]).any()
