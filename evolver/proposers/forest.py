@@ -7,7 +7,7 @@ from builder.compiled import Indexes, Signals, inline, kernel, routine
 from builder.kinds.committees import MEMBERS
 from builder.spec import rounded
 from evolver.proposers.find import Evidence, Find
-from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
+from evolver.proposers.lesson import Lesson, classes_seen, committee_inputs, lesson_from
 
 Bins = NDArray[np.uint8]
 
@@ -18,12 +18,16 @@ _NO_SPLIT = _FINE - 1
 _SHRINKAGE, _RIDGE, _DOUBT = 0.15, 3.0, 0.5
 _TREES, _PATIENCE = 60, 6
 _ROWS_A_TREE, _INPUT_SHARE = 3000, 0.6
-_FEW_ROWS, _ROW_SHARE = 2000, 0.75
+_FEW_ROWS, _ROW_SHARE = 2000, 0.5
+# The classes share each tree, which serves only so many of them.
+_MAX_CLASSES = 12
 _LEAF_LEVELS = 500
 
 
 def fit_forest(evidence: Evidence) -> list[Find]:
     plain, survey = evidence.plain, evidence.survey
+    if classes_seen(plain) > _MAX_CLASSES:
+        return []
     lesson = lesson_from(plain, survey, committee_inputs(plain, survey), _DOUBT)
     if lesson is None:
         return []
@@ -69,8 +73,9 @@ def _boost(
     weights = ((lesson.folds != np.arange(MEMBERS)[:, None]) * lesson.weights)[:, :, None]
     # A class has a quarter of the curvature that a number has, at most; the ridge is to weigh alike on both.
     weights *= 1 if lesson.is_number else 4
-    rows = [random.permutation(np.flatnonzero(each)).astype(np.int32) for each in weights]
+    size = min(_ROWS_A_TREE, count * _ROW_SHARE)
     unseen = lesson.folds * count + np.arange(count)
+    luck = random.random(2 * count, np.float32)
     trees, losses = [], []
     for tree in range(round(_TREES * length) + 1):
         answers = lesson.answers(margins)
@@ -81,14 +86,11 @@ def _boost(
         curvatures = weights if lesson.is_number else (answers * (1 - answers) + np.float32(1e-3)) * weights
         inputs, cuts = np.zeros((2, MEMBERS, (1 << depth) - 1), np.int32)
         leaves = np.zeros((MEMBERS, 1 << depth, outputs), np.float32)
-        for member, own in enumerate(rows):
-            size = min(_ROWS_A_TREE, int(len(own) * _ROW_SHARE))
-            sample = np.sort(own.take(np.arange(tree * size, (tree + 1) * size), mode="wrap"))
+        for member in range(MEMBERS):
             tried = np.sort(random.permutation(bins.shape[1])[: max(6, int(bins.shape[1] * _INPUT_SHARE))])
             slopes = pulls[member], curvatures[member]
-            inputs[member], cuts[member] = _split(
-                bins, *slopes, sample, tried.astype(np.int32), inputs.shape[1]
-            )
+            sample = _sample(*slopes, size, luck[random.integers(count) :])
+            inputs[member], cuts[member] = _split(bins, *sample, tried.astype(np.int32), inputs.shape[1])
             leaves[member] = _fill(
                 bins, *slopes, inputs[member], cuts[member], _SHRINKAGE / length, margins[member]
             )
@@ -152,19 +154,38 @@ def _tally(coarse: Bins, slopes: Signals, rows: Indexes, histograms: Signals) ->
 
 
 @kernel
-def _split(
-    bins: Bins, pulls: Signals, curvatures: Signals, sample: Indexes, tried: Indexes, nodes: int
-) -> Indexes:
+def _sample(pulls: Signals, curvatures: Signals, size: float, luck: Signals) -> tuple[Indexes, Signals]:
+    """About `size` rows, those with large errors more likely (Ibragimov and Gusev, 2019), and their cells of a
+    histogram, weighted to make up for that."""
+    count, outputs = pulls.shape
+    sizes, total, used = np.zeros(count, np.float32), 1e-30, 1e-30
+    for row in range(count):
+        for output in range(outputs):
+            sizes[row] += abs(pulls[row, output])
+        total, used = total + sizes[row], used + (curvatures[row, 0] > 0)
+    sample, slopes, taken = np.empty(count, np.int32), np.zeros((count, outputs + 1), np.float32), 0
+    for row in range(count):
+        chance = min(size * (sizes[row] / total + 1 / used) / 2, 1.0)
+        sample[taken], slopes[taken, 0] = row, 1 / chance
+        taken += (luck[row] < chance) & (curvatures[row, 0] > 0)
+    for place in range(taken):
+        weight, curvature = slopes[place, 0], 0.0
+        for output in range(outputs):
+            curvature += curvatures[sample[place], output] / outputs
+            slopes[place, output + 1] = pulls[sample[place], output] * weight
+        slopes[place, 0] = curvature * weight
+    return sample[:taken], slopes[:taken]
+
+
+@kernel
+def _split(bins: Bins, sample: Indexes, slopes: Signals, tried: Indexes, nodes: int) -> Indexes:
     """Chooses the input and cut of each node of a tree, breadth first."""
-    tree, width = np.zeros((2, nodes), np.int32), pulls.shape[1] + 1
+    tree, width = np.zeros((2, nodes), np.int32), slopes.shape[1]
     inputs, cuts = tree[0], tree[1]
-    coarse, slopes = np.empty((len(sample), len(tried)), np.uint8), np.zeros((len(sample), width), np.float32)
+    coarse = np.empty((len(sample), len(tried)), np.uint8)
     for row in range(len(sample)):
         for index in range(len(tried)):
             coarse[row, index] = bins[np.uint32(sample[row]), np.uint32(tried[index])] >> _COARSE_SHIFT
-        for output in range(width - 1):
-            slopes[row, 0] += curvatures[sample[row], output] / (width - 1)
-            slopes[row, output + 1] = pulls[sample[row], output]
     order, spare = np.empty(len(sample), np.int32), np.empty(len(sample), np.int32)
     for row in range(len(sample)):
         order[row] = row

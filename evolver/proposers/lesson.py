@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from builder.compiled import Signals
+from builder.compiled import Numbers, Signals
+from builder.entries import Label
 from builder.kinds.committees import MEMBERS
 from builder.spec import word
 from evolver.survey import Survey, drawers
-from evolver.trial import Trial, held_back_from
-from evolver.window import Rows
+from evolver.trial import FLOOR, Trial, held_back_from
+from evolver.window import Replay, Rows
 
 MIN_LABELS = 100
+# No error counts for more than this many usual ones.
 _WILD = 30
-# Beyond this many classes, a vote for each costs more than it gives.
-_MAX_CLASSES = 12
+_BLOCKS = 2 * MEMBERS
 _MAX_NUMBERS, _MAX_DIFFERENCED = 128, 16
 
 
@@ -57,41 +58,49 @@ def lesson_from(plain: Trial, survey: Survey, inputs: list[str], doubt: float) -
 
     The readout then averages two opinions, which is better than correcting one.
     """
-    replay, count = plain.replay, len(plain.answers)
-    seen = int(replay.truths.max(initial=0) + 1) // 2 + 1 if plain.classes else 0
-    if not inputs or count < MIN_LABELS or seen > _MAX_CLASSES:
+    if not inputs or len(plain.answers) < MIN_LABELS:
         return None
-    weights, unit = np.ones(count), 1.0
-    if plain.classes > 2:
-        offsets = np.log(plain.answers[:, :seen] + 1e-3) * (1 - doubt)
-        truths = (plain.errors + plain.answers)[:, :seen].round()
-    elif plain.classes:
-        offsets, truths = np.diff(np.log(plain.answers + 1e-3)) * (1 - doubt), replay.truths[:, None] > 0
+    if plain.classes:
+        offsets, truths = _class_targets(plain, doubt)
+        weights, unit = np.ones(len(truths)), 1.0
     else:
         unit = float(np.median(plain.noise))
-        answers = plain.answers[:, 0] - (replay.scalars([survey.newest])[0] if survey.has_momentum else 0)
-        # Where the network is precise, a large part of its answer would drown its errors.
-        doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
-        offsets, truths = (
-            np.zeros((count, 1)),
-            ((np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise) + doubted) / unit)[
-                :, None
-            ],
-        )
-        weights = np.minimum((unit / plain.noise) ** 2, 10)
+        truths = _number_targets(plain, survey, doubt, unit)
+        offsets, weights = np.zeros_like(truths), np.minimum((unit / plain.noise) ** 2, 10)
         weights[: min(plain.first_scored, 200)] = 0
+    values = plain.replay.scalars(inputs).T
+    values, *rest = (np.ascontiguousarray(each, np.float32) for each in (values, offsets, truths, weights))
+    return Lesson(inputs, values, rest[0], rest[1], rest[2], unit, not plain.classes, *_folds(plain.replay))
+
+
+def classes_seen(plain: Trial) -> int:
+    return int(plain.replay.labels[:, Label.VALUE].max(initial=0)) + 1 if plain.classes else 0
+
+
+def _class_targets(plain: Trial, doubt: float) -> tuple[Numbers, Numbers]:
+    margins, truths = np.log(plain.answers + FLOOR) * (1 - doubt), (plain.errors + plain.answers).round()
+    if plain.classes == 2:
+        return np.diff(margins), truths[:, 1:]
+    return margins[:, : classes_seen(plain)], truths[:, : classes_seen(plain)]
+
+
+def _number_targets(plain: Trial, survey: Survey, doubt: float, unit: float) -> Numbers:
+    answers = plain.answers[:, 0] - (plain.replay.scalars([survey.newest])[0] if survey.has_momentum else 0)
+    # Where the network is precise, a large part of its answer would drown its errors.
+    doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
+    errors = np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise)
+    return np.asarray((errors + doubted) / unit)[:, None]
+
+
+def _folds(replay: Replay) -> tuple[Rows, tuple[int, int, int]]:
     positions = replay.positions[replay.labelled]
-    start, end = int(np.float32(positions.min())), int(positions.max()) + 1
-    # In order, the held-back labels are one block: the member that answers them knows nothing of their time.
-    held = end - int(positions[held_back_from(count)])
-    block = max(held, -(-(end - start) // 6)) if replay.scales.is_ordered else 1
-    start = end - 6 * block if replay.scales.is_ordered else start
-    folds = (positions - np.float32(start)).astype(int) // block % MEMBERS
-    arrays = (
-        np.ascontiguousarray(each, np.float32)
-        for each in (replay.scalars(inputs).T, offsets, truths, weights)
-    )
-    return Lesson(inputs, *arrays, unit, not plain.classes, folds, (start, end - start, block))  # type: ignore[call-arg]
+    start, end, block = int(positions.min()), int(positions.max()) + 1, 1
+    if replay.scales.is_ordered:
+        # The held-back labels are one block, so the member that answers them knows nothing of their time.
+        block = max(end - int(positions[held_back_from(len(positions))]), -(-(end - start) // _BLOCKS))
+        start = end - _BLOCKS * block
+    # As the module computes them, from arguments in float32.
+    return (positions - np.float32(start)).astype(int) // block % MEMBERS, (start, end - start, block)
 
 
 def committee_inputs(plain: Trial, survey: Survey) -> list[str]:

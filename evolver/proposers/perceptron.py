@@ -13,7 +13,8 @@ from evolver.proposers.find import Evidence, Find
 from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
 from evolver.window import Rows
 
-_WIDE, _NARROW = 32, 16
+# Units of the two hidden layers; many classes need more.
+_UNITS, _UNITS_FOR_MANY, _MANY = (32, 16), (64, 32), 8
 _BATCH, _EPOCHS, _MIN_STEPS, _MAX_STEPS = 96, 40, 300, 1500
 _RATE, _DECAY, _DOUBT = 0.01, 0.4, 0.1
 _CHECKS, _EMPHASIS = 6, 1.0
@@ -41,12 +42,19 @@ def fit_perceptron(evidence: Evidence) -> list[Find]:
     first[:, 0] -= centres @ first[:, 1:]
     parts = first, layers[1], layers[2] * lesson.unit
     weights = np.concatenate([part.reshape(MEMBERS, -1) for part in parts], axis=1)
-    return [Find(lesson.spec("perceptron", lesson.inputs, _WIDE, _NARROW, *rounded(weights)))]
+    return [
+        Find(
+            lesson.spec(
+                "perceptron", lesson.inputs, layers[0].shape[2], layers[1].shape[2], *rounded(weights)
+            )
+        )
+    ]
 
 
 def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:
     """The layers, [member, bias and then each input, unit], when their loss on unseen labels was lowest."""
-    widths = values.shape[1], _WIDE, _NARROW, lesson.truths.shape[1]
+    outputs = lesson.truths.shape[1]
+    widths = values.shape[1], *(_UNITS if outputs < _MANY else _UNITS_FOR_MANY), outputs
     adam = Adam(
         [(MEMBERS, below + 1, above) for below, above in itertools.pairwise(widths)], steps, _RATE, _DECAY
     )
