@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from evolver.proposers.branching import fit_tree
 from evolver.proposers.find import Evidence, Find
 from evolver.proposers.forest import fit_forest
+from evolver.proposers.levels import find_levels
 from evolver.proposers.nearest import fit_nearest
 from evolver.proposers.perceptron import fit_perceptron
 from evolver.proposers.relations.search import find_relations
@@ -14,6 +15,7 @@ from evolver.proposers.relations.search import find_relations
 FITTERS: dict[str, Callable[[Evidence], Iterable[Find]]] = {
     "relations": find_relations,
     "tree": fit_tree,
+    "levels": find_levels,
     "nearest": fit_nearest,
     "perceptron": fit_perceptron,
     "forest": fit_forest,
