@@ -159,14 +159,14 @@ def lightgbm(frame, y, last, classes):
     return out
 
 
-def esn(frame, y, last, classes):
+def esn(frame, y, last, classes, leak_rate=0.5):
     """A 100-unit echo state network beside its inputs, read out by recursive least squares."""
     from reservoirpy.nodes import RLS, Reservoir
 
     if classes or not frame.shape[1]:
         return None
     x = scaled(frame)
-    states = Reservoir(100, lr=0.5, sr=0.9, input_scaling=0.3, seed=1).run(x)
+    states = Reservoir(100, lr=leak_rate, sr=0.9, input_scaling=0.3, seed=1).run(x)
     base = last if "_y1" in frame else np.zeros(len(y))
     features, out = np.c_[np.ones(len(y)), x, states], base.copy()
     readout = RLS(alpha=1.0, fit_bias=False, forgetting=0.9999)
