@@ -2,11 +2,14 @@
 
     python -m benchmarks.adaptation --seeds 0 1 2
 
-A stream follows one rule, then another, then the first again. `excess` is the squared error or log loss over
-the 2,000 rows after the first change, less that of the true rule. `peer` is the lowest of any peer, with or
-without hand-made lags. `stale` counts the subnets evolved for the first rule that are still there after those
-rows. `found` is the row at which the first rule's main subnets had all come, and `back` how many rows after
-its return they had again. `drifts` gives the rows from each change to each drift event. Needs the `peers` extra.
+A stream follows one rule, then another, then the first again. Needs the `peers` extra.
+
+excess   the squared error or log loss over the 2,000 rows after the first change, less the true rule's
+peer     the lowest excess of any peer, with or without hand-made lags
+stale    how many of the subnets evolved for the first rule are still live after those rows
+found    the row by which the first rule's main subnets had come, committees aside
+back     how many rows after the rule's return those very subnets were live again
+drifts   for each drift event, the rows since the last change
 """
 
 import argparse
@@ -19,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import FEATURES, PEERS, run_peer
 from benchmarks.streams import FLOOR, Stream, answers_of, as_history
+from builder.subnet import Subnet
 from service.backtest import backtest
 
 REGIME, JUDGED = 4000, 2000
@@ -35,6 +39,7 @@ def _past(values, steps):
 CHANGES = {
     "products": ("regression", lambda x: 2 * x.a * x.b + x.c, lambda x: 2 * x.d * x.e - x.c),
     "slopes": ("regression", lambda x: x.a + 2 * x.b - x.c, lambda x: -x.a + x.c + 2 * x.d),
+    "simpler": ("regression", lambda x: 2 * x.a * x.b + abs(x.c), lambda x: x.a - 2 * x.d),
     "thresholds": (
         "regression",
         lambda x: 3.0 * (x.a > 0.5) + 2 * abs(x.b),
@@ -112,6 +117,7 @@ def measure(stream, least, seed, regime=REGIME):
     result, first = backtest(history, settings), backtest(history.slice(0, regime), settings)
     events, evolved = result.events, evolved_at(result.events, regime)
     main = evolved & {each["spec"] for each in first.summary["subnets"] if each["share"] >= MAIN_SHARE}
+    main = {spec for spec in main if not Subnet(spec).fitted_kind}
     return {
         "excess": excess(stream, answers_of(stream, result), least, regime),
         "evolved": len(evolved),

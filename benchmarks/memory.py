@@ -55,7 +55,7 @@ def flip_flop(rows, random):
 
 
 def recall(rows, random):
-    """One of a run of random bits is marked, and later asked for. Other labels are 0, and give nothing away."""
+    """One of a run of random bits is marked, and later asked for. All other labels are 0."""
     bit, (store, ask, y) = random.choice([-1, 1], rows), np.zeros((3, rows))
     asked = _pulses(rows, random)
     stored = np.append(0, asked[:-1]) + 1

@@ -1,33 +1,58 @@
-"""Notices a lasting rise in the loss, by a cumulative sum (Page, 1954)."""
+"""Notices a lasting rise in the loss, by a cumulative sum (Page, 1954).
 
-from builder.compiled import Numbers, constants, routine
+A loss is measured against how far runs of losses usually stray, so errors that come in bursts are no drift.
+"""
+
+import math
+
+from builder.compiled import Numbers, constants, inline, routine
 from builder.entries import Label
 
 # Labels without an alarm, at the start and after each: one change gives one event.
-QUIET = 600
-# A loss counts by how far it exceeds this many usual ones, up to a cap, so that a few outliers do not add up.
-_SLACK, _CAP, _ALARM = 1.8, 5.0, 45.0
-_FLOOR = 0.08
+QUIET = 400
+# In deviations: a loss counts by how far it exceeds the slack, up to a cap, so a few outliers do not add up.
+_SLACK, _CAP, _ALARM = 0.5, 4.0, 26.0
+# A deviation is at least this, and this many usual losses.
+_LEAST_DEVIATION, _LEAST_SHARE = 0.2, 1.2
+# The rates of the moving averages over a run of losses, and over the long term.
+_RUN_RATE, _USUAL_RATE = 0.1, 0.002
 
 
 @constants
 class Watcher:
-    """ONSET is the position at which the sum last left zero. DRIFT is that of the newest drift, FOUND its row."""
+    """ONSET is the position at which EXCESS last left zero. DRIFT is the newest drift's, FOUND its row."""
 
-    LABELS, USUAL, EXCESS, ONSET, DRIFT, FOUND, WIDTH = range(7)
+    LABELS, USUAL, RUN, VARIANCE, DEVIATION, EXCESS, ONSET, DRIFT, FOUND, WIDTH = range(10)
 
 
 @routine
 def watch(watcher: Numbers, loss: float, label: Numbers) -> bool:
+    """`loss` is a log loss, or a number's miss over its stream's usual one."""
     watcher[Watcher.LABELS] += 1
-    usual = max(watcher[Watcher.USUAL], _FLOOR)
     if watcher[Watcher.EXCESS] <= 0:
+        # The deviation is held during a rise, which would otherwise widen it.
         watcher[Watcher.ONSET] = label[Label.POSITION]
+        watcher[Watcher.DEVIATION] = math.sqrt(abs(watcher[Watcher.VARIANCE]))
+    usual = watcher[Watcher.USUAL]
+    deviation, rise = max(watcher[Watcher.DEVIATION], _LEAST_SHARE * usual, _LEAST_DEVIATION), loss - usual
     if watcher[Watcher.LABELS] > QUIET:
-        watcher[Watcher.EXCESS] = max(watcher[Watcher.EXCESS] + min(loss / usual, _CAP) - _SLACK, 0.0)
-    watcher[Watcher.USUAL] += max(0.002, 2 / (watcher[Watcher.LABELS] + 1)) * (loss - watcher[Watcher.USUAL])
+        watcher[Watcher.EXCESS] = max(watcher[Watcher.EXCESS] + min(rise / deviation, _CAP) - _SLACK, 0.0)
+        rise = min(rise, 2 * _CAP * deviation)
+    _learn_usual(watcher, rise)
     if watcher[Watcher.EXCESS] < _ALARM:
         return False
     watcher[Watcher.LABELS] = watcher[Watcher.EXCESS] = 0
     watcher[Watcher.DRIFT], watcher[Watcher.FOUND] = watcher[Watcher.ONSET], label[Label.ARRIVAL]
     return True
+
+
+@inline
+def _learn_usual(watcher: Numbers, rise: float) -> None:
+    rate = max(_USUAL_RATE, 2 / (watcher[Watcher.LABELS] + 1))
+    watcher[Watcher.USUAL] += rate * rise
+    run = watcher[Watcher.RUN] + _RUN_RATE * (rise - watcher[Watcher.RUN])
+    # A run does not outlast an alarm.
+    watcher[Watcher.RUN] = run if watcher[Watcher.LABELS] > 1 else 0
+    # The variance, if losses were independent. Only rises count: the loss falls while a network learns.
+    variance = 2 * max(watcher[Watcher.RUN], 0.0) ** 2 * (2 - _RUN_RATE) / _RUN_RATE
+    watcher[Watcher.VARIANCE] += rate * (variance - watcher[Watcher.VARIANCE])

@@ -21,8 +21,8 @@ FIRST_LABELS = 16
 _GROWTH, _MAX_WAIT = 0.25, 4096
 # Rounds on the same rows: at most this many in all, and this many in a row that find nothing.
 _MAX_LOOKS, _PATIENCE = 8, 2
-# After a drift, the rows since then get rounds of their own: at this many labels, and as they grow, up to that.
-_AFTER_DRIFT, _DRIFT_SPAN = 48, 2000
+# The rows since a drift get rounds of their own: at this many labels, and as they grow, up to that many.
+_AFTER_DRIFT, _DRIFT_SPAN = 24, 1500
 # A proposer that finds nothing in fewer labels is not held to have failed.
 _FAIR_TRY = 200
 
@@ -66,7 +66,7 @@ class Search:
         self.drift = position, labels_before, labels_before + _AFTER_DRIFT
 
     def orders(self, labels: int, effort: float) -> tuple[int, tuple[str, ...], int | None]:
-        """For the next round: the earlier looks at its rows, the kinds to fit, and the drift to search after."""
+        """For the next round: earlier looks at its rows, the proposers due, and the drift to search after."""
         if self.drift and self._is_drift_due(labels):
             is_young = labels - self.drift[1] < _FAIR_TRY or self.drift[0] > self.era
             return 0, () if is_young else tuple(FITTERS), self.drift[0]
@@ -78,13 +78,7 @@ class Search:
         self.population, found = list(outcome.population), outcome.challenger
         self.rounds, self.candidates = self.rounds + 1, self.candidates + outcome.candidates
         if is_after_drift:
-            if self.drift and self.drift[0] == brief.since:
-                since = labels - self.drift[1]
-                self.era = brief.since if found else self.era
-                growth = 1 + 2 * _GROWTH if self.era == brief.since else 2.5
-                self.drift = (
-                    (*self.drift[:2], self.drift[1] + int(since * growth)) if since < _DRIFT_SPAN else None
-                )
+            self._follow_drift(brief.since, labels, found is not None)
             return
         if self._is_new(labels):
             self.looks = self.failures = 0
@@ -110,6 +104,19 @@ class Search:
             )
             for spec in decode(genome):
                 parse(spec)
+
+    def _follow_drift(self, position: int, labels: int, is_confirmed: bool) -> None:
+        if not self.drift or self.drift[0] != position:
+            return
+        if is_confirmed and position > self.era:
+            # What found nothing in the old world may in the new one.
+            self.era, self.fits = position, {}
+        since = labels - self.drift[1]
+        # Rounds on few rows cost little. Later, a likely false alarm gets fewer.
+        growth = 1.5 if self.era == position or since < _FAIR_TRY / 2 else 2.2
+        self.drift = (position, self.drift[1], self.drift[1] + int(since * growth))
+        if since >= _DRIFT_SPAN:
+            self.drift = None
 
     def _is_fit_due(self, name: str, labels: int, effort: float) -> bool:
         last, misses = self.fits.get(name, (0, 0))

@@ -1,0 +1,60 @@
+"""When rounds run, and what they come to. The benchmarks of the same names run these at full size."""
+
+import pytest
+
+from benchmarks import adaptation, invention, memory
+from benchmarks.streams import answers_of, as_history
+from service.backtest import backtest
+from service.model.search import Search
+from tests.service.model.driving import learn, linear, new_model, search
+
+
+def rounds_until_idle(model):
+    before = model.search.rounds
+    while model.search_due:
+        search(model)
+        assert model.search.rounds < before + 20
+    return model.search.rounds - before
+
+
+def test_it_rests_until_enough_new_labels_come():
+    model = new_model()
+    learn(model, linear(1000))
+    assert rounds_until_idle(model) > 0
+    learn(model, linear(20, seed=1))
+    assert rounds_until_idle(model) == 0
+    learn(model, linear(300, seed=2))
+    assert rounds_until_idle(model) > 0
+
+
+def test_a_drift_wakes_it_for_the_rows_since():
+    resting = Search(fresh_at=5000, searched=4000)
+    assert not resting.is_due(4100)
+    resting.note_drift(4050, 4050)
+    assert not resting.is_due(4055)
+    assert resting.is_due(4100)
+    assert resting.orders(4100, 1.0) == (0, (), 4050)
+
+
+@pytest.mark.parametrize("noise", ["student-2", "mostly-zero", "rare", "ten"])
+def test_invention(noise):
+    events, rounds = invention.left_running(*as_history(invention.generated(noise, 0, rows=1500)), part=300)
+    assert rounds >= 8
+    assert invention.evolved_swaps(events) == 0
+
+
+def test_adaptation():
+    stream, least = adaptation.changing_stream("products", 0, regime=2000)
+    measured = adaptation.measure(stream, least, 0, regime=2000)
+    # The first rule, left in place, would lose 12.
+    assert measured["excess"] < 0.6
+    assert measured["evolved"] > measured["stale"] == 0
+    assert measured["back"] < measured["found"]
+    assert len(measured["drifts"]) == 2
+
+
+@pytest.mark.parametrize("name", ["narma-10", "recall"])
+def test_memory(name):
+    stream, _ = memory.task(name, 4000, 0)
+    losses = stream.losses(answers_of(stream, backtest(*as_history(stream))))
+    assert losses[-1000:].mean() ** 0.5 < 0.05 * stream.truth.std()
