@@ -24,7 +24,7 @@ class Residual:
         """Over some columns of the trial. The live feature `without` is left out, for candidates to replace."""
         self.replay = live.replay if columns is None else live.replay.part(columns)
         columns = np.arange(len(live.replay.rows)) if columns is None else columns
-        mix, pull = _weights(live)
+        mix, pull = row_weights(live)
         self._mix, pull = np.ascontiguousarray(mix[:, columns]), pull[columns]
         # Children share most of their modules with their parents, so signals stay on the tape until it is full.
         self._wiring = Wiring(self.replay.scales)
@@ -76,7 +76,7 @@ class Residual:
         _combine(weighted, counts, self._pull, directions)
 
 
-def _weights(live: Trial) -> tuple[Signals, Signals]:
+def row_weights(live: Trial) -> tuple[Signals, Signals]:
     """How a signal is weighted, [signal of a vote, column], and the weighted errors. Both are 0 where not scored."""
     if live.classes > 2:
         # A vote becomes each row's gradient, whose square stands in for the curvature (Berndt et al., 1974).

@@ -9,6 +9,7 @@ from evolver.breeding import POPULATION, Brood
 from evolver.brief import Brief, Findings, Outcome
 from evolver.funge import Genome
 from evolver.proposers.branching import Trainer
+from evolver.proposers.clues import clues
 from evolver.proposers.usual import seasonal_specs, usual_specs
 from evolver.residual import Residual
 from evolver.selection import Selection
@@ -106,8 +107,11 @@ class Round:
     def _proposals(self) -> list[str]:
         specs = [spec for spec in self.brief.retired if _is_small(Subnet(spec))]
         if self.brief.methods.proposers:
-            numbers = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
-            specs += usual_specs(self.survey, [self.survey.numbers[index] for index in numbers])
+            order = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
+            numbers = [self.survey.numbers[index] for index in order]
+            specs += usual_specs(self.survey, numbers) + clues(
+                self.live, self.survey, numbers, self._small_subnets()
+            )
         return specs
 
     def _slice(self, random: np.random.Generator) -> Rows | None:

@@ -73,7 +73,7 @@ def _boost(
     weights = ((lesson.folds != np.arange(MEMBERS)[:, None]) * lesson.weights)[:, :, None]
     # A class has a quarter of the curvature that a number has, at most; the ridge is to weigh alike on both.
     weights *= 1 if lesson.is_number else 4
-    size = min(_ROWS_A_TREE, count * _ROW_SHARE)
+    size = min(float(_ROWS_A_TREE), count * _ROW_SHARE)
     unseen = lesson.folds * count + np.arange(count)
     luck = random.random(2 * count, np.float32)
     trees, losses = [], []

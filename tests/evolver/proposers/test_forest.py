@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from evolver.proposers.forest import _COARSE_SHIFT, _NO_SPLIT, _RIDGE, _count_below, _fill, _split
+from evolver.proposers.forest import _COARSE_SHIFT, _NO_SPLIT, _RIDGE, _count_below, _fill, _sample, _split
 
 ROWS, NODES = 600, 7
 
@@ -33,6 +33,21 @@ def grown(bins, pulls, curvatures, sample, tried):
     return np.transpose(splits)
 
 
+def split(bins, pulls, curvatures, sample, tried):
+    return _split(bins, sample, np.column_stack([curvatures.mean(axis=1), pulls])[sample], tried, NODES)
+
+
+def test_rows_are_sampled_by_their_errors_and_weighted_to_make_up_for_it():
+    _, pulls, curvatures = some_slopes(3)
+    pulls[::3] = curvatures[::3] = 0
+    luck, sizes = np.random.default_rng(1).random(ROWS, np.float32), np.abs(pulls).sum(axis=1)
+    chances = np.minimum(100 * (sizes / sizes.sum() + 1 / np.count_nonzero(sizes)) / 2, 1)
+    sample, slopes = _sample(pulls, curvatures, 100.0, luck)
+    np.testing.assert_array_equal(sample, np.flatnonzero((luck < chances) & (sizes > 0)))
+    expected = np.column_stack([curvatures.mean(axis=1), pulls]) / chances[:, None]
+    np.testing.assert_allclose(slopes, expected[sample], rtol=1e-4)
+
+
 def test_a_value_is_binned_by_the_cuts_below_it():
     values, cuts = np.arange(-3, 3, 0.25, np.float32), np.array([-1, 0, 0.3, 2], np.float32)
     np.testing.assert_array_equal(_count_below(values, cuts), np.searchsorted(cuts, values))
@@ -42,14 +57,12 @@ def test_a_value_is_binned_by_the_cuts_below_it():
 def test_each_node_takes_the_cut_that_gains_most(outputs):
     chosen = np.arange(0, ROWS, 2, dtype=np.int32), np.array([0, 2, 3], np.int32)
     slopes = some_slopes(outputs)
-    np.testing.assert_array_equal(_split(*slopes, *chosen, NODES), grown(*slopes, *chosen))
+    np.testing.assert_array_equal(split(*slopes, *chosen), grown(*slopes, *chosen))
 
 
 def test_nothing_is_cut_where_nothing_is_gained():
     bins, pulls, curvatures = some_slopes(1)
-    _, cuts = _split(
-        bins, pulls * 0, curvatures, np.arange(ROWS, dtype=np.int32), np.arange(4, dtype=np.int32), 3
-    )
+    _, cuts = split(bins, pulls * 0, curvatures, np.arange(ROWS, dtype=np.int32), np.arange(4, dtype=np.int32))
     assert (cuts == _NO_SPLIT).all()
 
 

@@ -1,0 +1,56 @@
+"""Reads the errors for what breeding would be slow to hit on: an input's echo, or the product of two signals."""
+
+import numpy as np
+
+from builder.compiled import Signals
+from builder.spec import word
+from evolver.residual import row_weights
+from evolver.survey import Survey
+from evolver.trial import Trial
+
+_MAX_SIGNALS, _MAX_LAG, _ROWS = 32, 256, 4096
+# How many of each kind are proposed, of those that stand out by this many standard errors.
+_BEST, _STANDS_OUT = 6, 4.0
+
+
+def clues(live: Trial, survey: Survey, numbers: list[str], found: list[str]) -> list[str]:
+    """`numbers` are the survey's, in the order in which they are to be tried; `found` are live subnets."""
+    if survey.classes > 2:
+        return []
+    (weights,), pulls = row_weights(live)
+    numbers = numbers[:_MAX_SIGNALS]
+    signals = list(dict.fromkeys(numbers + survey.labels()[:2] + found))[: 2 * _MAX_SIGNALS]
+    if not signals or not weights.any():
+        return []
+    # The newest rows that the search may see, a stream at a time.
+    rows = np.argsort(live.replay.lanes[: np.flatnonzero(weights)[-1] + 1], kind="stable")[-_ROWS:]
+    values = np.concatenate([scalars[:1, rows] for scalars, _ in live.replay.outputs(signals)])
+    values -= values.mean(axis=1, keepdims=True)
+    errors = (weights * pulls)[rows]
+    specs = [f"{signals[first]} {signals[second]} mul" for first, second in _products(values, errors)]
+    if survey.is_ordered and numbers:
+        specs += [
+            f"{numbers[at]} {word('lag', lag)}" for at, lag in _echoes(values[: len(numbers)], errors) if lag
+        ]
+    return specs
+
+
+def _products(values: Signals, errors: Signals) -> list[tuple[int, int]]:
+    squares = values * values
+    spreads = np.sqrt((squares * errors**2) @ squares.T) + 1e-12
+    return _peaks(np.triu((values * errors) @ values.T / spreads))
+
+
+def _echoes(values: Signals, errors: Signals) -> list[tuple[int, int]]:
+    """Both are differenced: a smooth input would otherwise echo about as well at each nearby lag."""
+    values, errors = np.diff(values), np.diff(errors)
+    size = 1 << (len(errors) + _MAX_LAG).bit_length()
+    sums = np.fft.irfft(np.fft.rfft(errors, size) * np.fft.rfft(values, size).conj())
+    spreads = np.sqrt(np.square(values).mean(axis=1) * np.square(errors).sum()) + 1e-12
+    return _peaks(sums[:, : min(_MAX_LAG, len(errors) // 4) + 1] / spreads[:, None])
+
+
+def _peaks(scores: np.ndarray) -> list[tuple[int, int]]:
+    sizes = np.abs(scores).ravel()
+    best = np.flatnonzero(sizes > _STANDS_OUT)
+    return [divmod(int(at), scores.shape[1]) for at in best[np.argsort(-sizes[best], kind="stable")[:_BEST]]]
