@@ -86,6 +86,9 @@ class Round:
         )
         candidates = sum(each.candidates for each in findings)
         selection = Selection(self.live, self.survey, self.brief)
+        if self.brief.is_unconfirmed and (retired := self._retired()):
+            # An old regime may have returned. Its subnets are few, so they need less evidence than new ones.
+            selection.add_team(retired, len(retired))
         finalists = [spec for each in findings for spec in each.finalists]
         if self.brief.methods.proposers:
             # These need more rows to fill their drawers than a slice has.
@@ -104,8 +107,11 @@ class Round:
         found = zip(self.live.subnets, self.live.network.outputs, strict=True)
         return [each.spec for each, outputs in found if len(outputs) == 1 and _is_small(each)]
 
+    def _retired(self) -> list[str]:
+        return [spec for spec in self.brief.retired if _is_small(Subnet(spec))]
+
     def _proposals(self) -> list[str]:
-        specs = [spec for spec in self.brief.retired if _is_small(Subnet(spec))]
+        specs = self._retired()
         if self.brief.methods.proposers:
             order = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
             numbers = [self.survey.numbers[index] for index in order]

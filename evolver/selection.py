@@ -32,6 +32,8 @@ _RENT, _ENTRY_A_LABEL = 3.0, 4e-4
 # After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
 # beat what was served by this many nats a label.
 _DRIFT_GAIN = 0.1
+# With this many labels since, to be no worse is enough: the older rows have shown that they add nothing.
+_DRIFT_LABELS = 800
 _PLAIN_SKILL, _LIKELY_COST, _HEAD_START = 20.0, 0.0, 5.0
 _RELATIONS = {"same", *(kind.name for kind in RELATIONS)}
 
@@ -133,8 +135,11 @@ class Selection:
         if best.subnets == self._live.subnets:
             return None
         if self._brief.is_unconfirmed:
-            over_served = -best.gains(best.replay.labels[:, Label.LOSS])[held_back_from(self._labels) :]
-            if over_served.mean() < _DRIFT_GAIN or gate.certainty(over_served) < 1.5:
+            # A sixth of a few dozen labels could show nothing for certain.
+            first = min(held_back_from(self._labels), max(self._labels - 12, 0))
+            over_served = -best.gains(best.replay.labels[:, Label.LOSS])[first:]
+            is_clear = over_served.mean() > _DRIFT_GAIN and gate.certainty(over_served) > 1.5
+            if not (is_clear or (self._labels > _DRIFT_LABELS and over_served.sum() > 0)):
                 return None
         return Challenger.of(best, "evolved", self._live.recent_loss())
 

@@ -17,7 +17,7 @@ from service.model.model import Model
 from service.settings import Settings
 
 # The search is asked whether it is due after at most this many rows.
-_STRIDE = 64
+_STRIDE = 16
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ from evolver.proposers.branching import fit_tree
 from evolver.proposers.find import Evidence, Find
 from evolver.proposers.forest import fit_forest
 from evolver.proposers.levels import find_levels
+from evolver.proposers.latches import find_latch
 from evolver.proposers.nearest import fit_nearest
 from evolver.proposers.perceptron import fit_perceptron
+from evolver.proposers.recurrent import fit_recurrent
 from evolver.proposers.relations.search import find_relations
 
 # The costly ones, in the order in which they run. Each is due again when the rows have grown, and later if
@@ -16,6 +18,8 @@ FITTERS: dict[str, Callable[[Evidence], Iterable[Find]]] = {
     "relations": find_relations,
     "tree": fit_tree,
     "levels": find_levels,
+    "latch": find_latch,
+    "recurrent": fit_recurrent,
     "nearest": fit_nearest,
     "perceptron": fit_perceptron,
     "forest": fit_forest,
