@@ -3,14 +3,11 @@
 Each change is replayed in full and has to pass the gate on its own.
 """
 
-from itertools import permutations
-
 import numpy as np
 
 from builder.compiled import Numbers
 from builder.entries import Label
 from builder.errors import SpecError
-from builder.kinds.relations import KINDS as RELATIONS
 from builder.subnet import Subnet
 from evolver import gate
 from evolver.brief import Brief
@@ -18,24 +15,23 @@ from evolver.challenger import Challenger
 from evolver.funge import END, Genome, decode, payload_of
 from evolver.proposers import FITTERS
 from evolver.proposers.find import Evidence, Find
+from evolver.pruning import MAX_EVOLVED, RENT, relations, worth_keeping
 from evolver.residual import Residual
 from evolver.survey import Survey
 from evolver.teams import best_team
 from evolver.trial import Trial, held_back_from
 from evolver.variation import FIRST_RATES
-from evolver.worth import Posterior
 
-MAX_EVOLVED = 48
 _TEAM_SIZE = 12
-# Nats that a subnet must be worth to stay, and to come: in all, and for each label.
-_RENT, _ENTRY_A_LABEL = 3.0, 4e-4
+# Nats a label that a subnet must bring, however many labels there are.
+_ENTRY_A_LABEL = 4e-4
 # After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
 # beat what was served by this many nats a label.
 _DRIFT_GAIN = 0.1
 # With this many labels since, to be no worse is enough: the older rows have shown that they add nothing.
 _DRIFT_LABELS = 800
-_PLAIN_SKILL, _LIKELY_COST, _HEAD_START = 20.0, 0.0, 5.0
-_RELATIONS = {"same", *(kind.name for kind in RELATIONS)}
+# Nats over a constant answer that show a real signal; and that a committee gains by knowing a rule from the start.
+_PLAIN_SKILL, _HEAD_START = 20.0, 5.0
 
 
 class Selection:
@@ -51,12 +47,12 @@ class Selection:
     def add_team(self, finalists: list[str], candidates: int) -> None:
         cost = gate.search_cost(candidates, self._brief.looks)
         finalists = [spec for spec in finalists if self._is_welcome(Subnet(spec))]
-        luck = max(cost - _RENT, _ENTRY_A_LABEL * self._labels)
+        luck = max(cost - RENT, _ENTRY_A_LABEL * self._labels)
         directions, pulls, costs = Residual(self._best).directions(finalists, luck)
         gram = directions @ directions.T
         team = [Subnet(finalists[index]) for index in best_team(gram, pulls, costs, _TEAM_SIZE)]
         for size in sorted({len(team), len(team) // 3}, reverse=True):
-            if size and self._try([*self._best.subnets, *team[:size]], cost + _RENT * (size - 1)):
+            if size and self._try([*self._best.subnets, *team[:size]], cost + RENT * (size - 1)):
                 break
 
     def fit(self, random: np.random.Generator) -> list[str]:
@@ -87,11 +83,11 @@ class Selection:
             self._try(_with(others, [*parts, new]), cost if len(others) == len(live) else None)
 
     def _cost_of_fit(self, cost: float) -> float:
-        if not self._survey.is_ordered and _relations(self._best.subnets):
+        if not self._survey.is_ordered and relations(self._best.subnets):
             # A committee knows a rule from the first row, and gains what the readout lost while learning it.
             return cost + _HEAD_START
         # Where the labels plainly follow the inputs, it is likely beforehand that a fit will add to a line.
-        return min(cost, _LIKELY_COST) if self._best.skill > _PLAIN_SKILL else cost
+        return 0.0 if self._best.skill > _PLAIN_SKILL else cost
 
     def _try_whole(self, new: list[Subnet], cost: float) -> None:
         """It pays for its search against the network without evolved subnets, and must then be the best."""
@@ -108,27 +104,12 @@ class Selection:
     def prune(self) -> None:
         """Base subnets leave only beside a real gain, and manual ones never."""
         best, has_gained = self._best, self._best is not self._live
-        posterior = Posterior(best.network, best.readout)
-        origins = np.array([subnet.origin for subnet in best.subnets])
-        may_leave = (origins == "evolved") | ((origins == "base") & has_gained & self._is_settled)
-        rents = _RENT + np.array([len(outputs) - 1 for outputs in best.network.outputs]) / 2
+        at_risk = {"evolved", "base"} if has_gained and self._is_settled else {"evolved"}
         # On its own, a removal has to be clear, or the network would change back and forth.
-        rents /= 1 if has_gained else 4
-        # The relations that a live one is built from stay, and show how it came about.
-        for whole, part in permutations(_relations(best.subnets), 2):
-            may_leave[best.subnets.index(part)] &= not whole.contains(part)
-        stays = np.ones(len(origins), bool)
-        while (may_leave & stays).any():
-            profits = np.where(may_leave & stays, posterior.worth() - rents, np.inf)
-            weakest = int(profits.argmin())
-            if profits[weakest] > 0 and (origins[stays] == "evolved").sum() <= MAX_EVOLVED:
-                break
-            posterior.remove(weakest)
-            stays[weakest] = False
-        if not stays.all():
-            is_forced = (origins == "evolved").sum() > MAX_EVOLVED
-            if not self._try([best.subnets[index] for index in np.flatnonzero(stays)], None) and is_forced:
-                self._best = self._live
+        kept = worth_keeping(best, at_risk, strictness=1 if has_gained else 0.25)
+        is_overfull = sum(subnet.origin == "evolved" for subnet in best.subnets) > MAX_EVOLVED
+        if len(kept) < len(best.subnets) and not self._try(kept, None) and is_overfull:
+            self._best = self._live
 
     def challenger(self) -> Challenger | None:
         best = self._best
@@ -182,10 +163,6 @@ def _gains(before: Trial, after: Trial) -> Numbers:
 def _with(subnets: list[Subnet], new: list[Subnet]) -> list[Subnet]:
     known = {subnet.id for subnet in subnets}
     return [*subnets, *(subnet for subnet in new if subnet.id not in known)]
-
-
-def _relations(subnets: tuple[Subnet, ...]) -> list[Subnet]:
-    return [each for each in subnets if not each.fitted_kind and each.tokens[-1].name in _RELATIONS]
 
 
 def _is_refitted(subnet: Subnet) -> bool:

@@ -54,4 +54,4 @@ class Posterior:
 
 def _solve(covariance: Numbers, values: Numbers) -> Numbers:
     ridge = 1e-12 * np.abs(covariance.diagonal()) + 1e-300
-    return np.linalg.solve(covariance + np.diag(ridge), values)
+    return np.asarray(np.linalg.solve(covariance + np.diag(ridge), values), np.float64)

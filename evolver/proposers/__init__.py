@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from evolver.proposers.branching import fit_tree
 from evolver.proposers.find import Evidence, Find
 from evolver.proposers.forest import fit_forest
-from evolver.proposers.levels import find_levels
 from evolver.proposers.latches import find_latch
+from evolver.proposers.levels import find_levels
 from evolver.proposers.nearest import fit_nearest
 from evolver.proposers.perceptron import fit_perceptron
 from evolver.proposers.recurrent import fit_recurrent

@@ -62,7 +62,9 @@ def test_each_node_takes_the_cut_that_gains_most(outputs):
 
 def test_nothing_is_cut_where_nothing_is_gained():
     bins, pulls, curvatures = some_slopes(1)
-    _, cuts = split(bins, pulls * 0, curvatures, np.arange(ROWS, dtype=np.int32), np.arange(4, dtype=np.int32))
+    _, cuts = split(
+        bins, pulls * 0, curvatures, np.arange(ROWS, dtype=np.int32), np.arange(4, dtype=np.int32)
+    )
     assert (cuts == _NO_SPLIT).all()
 
 
