@@ -14,6 +14,8 @@ QUIET = 400
 _SLACK, _CAP, _ALARM = 0.5, 4.0, 26.0
 # A deviation is at least this, and this many usual losses.
 _LEAST_DEVIATION, _LEAST_SHARE = 0.2, 1.2
+# A rise that stays below this share of the naive baseline's loss leaves the rule all but intact.
+_HARMLESS = 0.01
 # The rates of the moving averages over a run of losses, and over the long term.
 _RUN_RATE, _USUAL_RATE = 0.1, 0.002
 
@@ -22,7 +24,7 @@ _RUN_RATE, _USUAL_RATE = 0.1, 0.002
 class Watcher:
     """ONSET is the position at which EXCESS last left zero. DRIFT is the newest drift's, FOUND its row."""
 
-    LABELS, USUAL, RUN, VARIANCE, DEVIATION, EXCESS, ONSET, DRIFT, FOUND, WIDTH = range(10)
+    LABELS, USUAL, RUN, VARIANCE, DEVIATION, EXCESS, HARM, ONSET, DRIFT, FOUND, WIDTH = range(11)
 
 
 @routine
@@ -31,7 +33,7 @@ def watch(watcher: Numbers, loss: float, label: Numbers) -> bool:
     watcher[Watcher.LABELS] += 1
     if watcher[Watcher.EXCESS] <= 0:
         # The deviation is held during a rise, which would otherwise widen it.
-        watcher[Watcher.ONSET] = label[Label.POSITION]
+        watcher[Watcher.ONSET], watcher[Watcher.HARM] = label[Label.POSITION], 0
         watcher[Watcher.DEVIATION] = math.sqrt(abs(watcher[Watcher.VARIANCE]))
     usual = watcher[Watcher.USUAL]
     deviation, rise = max(watcher[Watcher.DEVIATION], _LEAST_SHARE * usual, _LEAST_DEVIATION), loss - usual
@@ -39,7 +41,12 @@ def watch(watcher: Numbers, loss: float, label: Numbers) -> bool:
         watcher[Watcher.EXCESS] = max(watcher[Watcher.EXCESS] + min(rise / deviation, _CAP) - _SLACK, 0.0)
         rise = min(rise, 2 * _CAP * deviation)
     _learn_usual(watcher, rise)
+    baseline = label[Label.BASELINE_LOSS]
+    watcher[Watcher.HARM] += label[Label.LOSS] - (0 if math.isnan(baseline) else _HARMLESS * baseline)
     if watcher[Watcher.EXCESS] < _ALARM:
+        return False
+    if watcher[Watcher.HARM] <= 0:
+        watcher[Watcher.EXCESS] = 0
         return False
     watcher[Watcher.LABELS] = watcher[Watcher.EXCESS] = 0
     watcher[Watcher.DRIFT], watcher[Watcher.FOUND] = watcher[Watcher.ONSET], label[Label.ARRIVAL]

@@ -46,3 +46,9 @@ def test_the_readout_follows_new_slopes_without_a_search():
     columns["y"][CHANGE:] *= -1
     misses = served(new_model(), columns) - columns["y"]
     assert np.abs(misses[CHANGE + 30 :]).max() < 0.6
+
+
+def test_a_rise_that_leaves_the_rule_intact_gives_none():
+    columns = linear(ROWS, noise=0.001)
+    columns["y"][CHANGE:] += 0.01 * np.random.default_rng(1).normal(size=ROWS - CHANGE)
+    assert drifts(columns) == []
