@@ -5,13 +5,15 @@ import numpy as np
 from builder.compiled import Numbers
 from evolver.window import Rows
 
-# In operations on a word: what it costs to score a candidate, and to start a loop over the questions.
-_OVERHEAD, _LOOP = 64, 24
+# What scoring one candidate costs, in operations on a word.
+_OVERHEAD = 64
 _NARROWEST, _WIDEST = 4, 512
+# With more work than this to spend, a search goes on even though its start has shown nothing.
+AMPLE = 1e6
 
 
 def beam_width(work: float, questions: int, words: int) -> int:
-    return int(np.clip(work / ((questions + _LOOP) * (words + _OVERHEAD)), _NARROWEST, _WIDEST))
+    return int(np.clip(work / (questions * (words + _OVERHEAD)), _NARROWEST, _WIDEST))
 
 
 def extended(members: Rows, ranks: Numbers, width: int) -> tuple[Rows, Rows]:

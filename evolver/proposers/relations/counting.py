@@ -6,7 +6,7 @@ import numpy as np
 
 from builder.compiled import Indexes
 from builder.spec import word
-from evolver.proposers.relations.beam import beam_width, extended
+from evolver.proposers.relations.beam import AMPLE, beam_width, extended
 from evolver.proposers.relations.bits import Case, drawer_evidence, ones, overlaps
 from evolver.proposers.relations.questions import Question, Relation, joined, order_cost, parts_of
 
@@ -37,7 +37,7 @@ def find_count(questions: list[Question], case: Case, work: float) -> list[Relat
             found.append(_read_out(chosen, counts[:, parents[0], :, members[0, -1]], gain, case))
             stale = 0 if gain > strongest + 1 else stale + 1
         strongest = max(strongest, gain)
-        if stale >= _PATIENCE or (size >= _SMALLEST and work < 1e6 and found[-1].profit < 0):
+        if stale >= _PATIENCE or (size >= _SMALLEST and work < AMPLE and found[-1].profit < 0):
             break
         before, added = levels[parents], bits[members[:, -1], None]
         levels = np.zeros((len(members), size + 1, bits.shape[1]), np.uint64)

@@ -10,7 +10,9 @@ from evolver.proposers.relations.questions import Question, joined
 
 # A set is the bits of one word, and elimination needs one of them for the constant.
 _MAX_QUESTIONS = 63
-_KEPT = 3
+_KEPT, _LARGEST_ENUMERATED = 3, 6
+# In operations on a word: what it costs to score a set, and to start on a middle question.
+_SCORING, _A_MIDDLE = 16, 1e5
 # Elimination tells a good set from a bad one by this many words of rows.
 _WALK_WORDS = 8
 _ENUMERATION_SHARE, _WALK_SHARE = 4.0, 1 / 512
@@ -57,8 +59,8 @@ def _enumerated(bits: Bits, case: Case, work: float) -> list[int]:
     """The best sets of each size that the work allows. A set is a middle question and some to each side."""
     (count, words), singles = bits.shape, _labelled(bits)
     found = []
-    for size in range(2, count + 1):
-        if size > 2 and math.comb(count, size) * (words + 16) + count * 1e5 > work:
+    for size in range(2, min(count, _LARGEST_ENUMERATED) + 1):
+        if size > 2 and math.comb(count, size) * (words + _SCORING) + count * _A_MIDDLE > work:
             break
         fewer, more = (size - 1) // 2, size // 2
         lows, highs = _subsets(singles, fewer), _subsets(singles[::-1], more)

@@ -20,7 +20,7 @@ _MAX_VALUES = 12
 _MAX_PLAIN, _MAX_PAIRS = 128, 16
 _MAX_SPEC = 4000
 # So that of two ways to say the same, the one without "not" is found.
-_NEGATION = 0.1
+_NEGATION = 0.4
 
 
 class Question(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from builder.compiled import Indexes, Numbers
 from builder.spec import word
-from evolver.proposers.relations.beam import beam_width, extended
+from evolver.proposers.relations.beam import AMPLE, beam_width, extended
 from evolver.proposers.relations.bits import Bits, Case, ones, overlaps
 from evolver.proposers.relations.questions import Question, Relation, joined, order_cost, parts_of
 
@@ -56,7 +56,7 @@ def find_rule(spaces: list[Space], case: Case, work: float) -> list[Relation]:
     covers = [Cover(spaces, side, work) for side in (case, case.opposite)]
     for cover in covers:
         cover.grow(is_strict=False)
-    if any(cover.terms for cover in covers) or work > 1e6:
+    if any(cover.terms for cover in covers) or work > AMPLE:
         for side in (case, case.opposite):
             covers.append(Cover(spaces, side, work))
             covers[-1].grow(is_strict=True)
