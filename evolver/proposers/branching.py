@@ -22,9 +22,10 @@ PATIENCE = 120
 # Unless a table is tiny, it starts only if a glance at a few rows has cut the network's error to this share.
 _TINY, _GLANCE_ROWS, _PROMISING = 48, 128, 0.7
 _GLANCE_AT_STREAM, _GLANCE_AT_TABLE = 3, 10
-_REFITS, _FOLDS = 6, 24
+_STARTS, _REFITS, _FOLDS = 5, 6, 24
 # Farther than any label: a child that is moved this far loses, and a parent then picks its largest child.
 _FAR = 128.0
+_LOOSE_COST = 2.0
 # A fit this close is exact, as far as float32 can tell.
 _EXACT = 2e-5
 # A doubtful fit must lead those to so many shuffles of the labels by so many nats.
@@ -68,6 +69,8 @@ class Fit:
     errors: Numbers
     # How many of the weights the rows have decided.
     freedom: int
+    # Children that no task chooses between: where one gives way to another was free to suit the rows.
+    loose: int
 
     @property
     def noise(self) -> float:
@@ -77,8 +80,8 @@ class Fit:
     @property
     def cost(self) -> float:
         """The nats that it takes to say the tree, each weight as finely as the noise makes worth while."""
-        rows = len(self.errors)
-        return self.freedom * math.log(rows**0.5 / min(self.noise, 1)) + len(self.tree.parents) - 1
+        rows, shape = len(self.errors), len(self.tree.parents) - 1 + _LOOSE_COST * self.loose
+        return self.freedom * math.log(rows**0.5 / min(self.noise, 1)) + shape
 
     @property
     def length(self) -> float:
@@ -93,6 +96,7 @@ class Trainer:
         self._design = np.column_stack([np.ones(len(values)), values])
         lows, highs = self._design.min(axis=0), self._design.max(axis=0)
         self._is_switch = ((self._design == lows) ^ (self._design == highs)).all(axis=0)
+        self._switch_gaps = self._is_switch * (highs - lows)
         self.best = self.settled(Tree(np.zeros(1, np.intp), np.zeros((1, self._design.shape[1]))))
 
     def train(self, patience: int) -> Fit:
@@ -125,7 +129,9 @@ class Trainer:
             tree = tree.without(is_idle)
             leaves = self._route(tree)
         errors = self._truths - np.einsum("ij,ij->i", self._design, tree.weights[leaves])
-        return Fit(tree, leaves, errors, freedom)
+        families = (tree.weights[1:][tree.parents[1:] == node] for node in np.unique(tree.parents[1:]))
+        loose = sum(len(each) for each in families if (np.ptp(each, axis=0) * self._switch_gaps).max() < _FAR)
+        return Fit(tree, leaves, errors, freedom, loose)
 
     def _route(self, tree: Tree) -> Indexes:
         leaves, work = np.empty(len(self._values), np.int32), np.empty(_MAX_NODES * WORK_WIDTH, np.float32)
@@ -193,7 +199,8 @@ class Trainer:
 
     def _step(self, fit: Fit) -> Numbers:
         """Steps shrink with the error."""
-        return self._random.normal(0, fit.noise * self._random.lognormal(), size=self._design.shape[1])
+        size = fit.noise * float(self._random.lognormal())
+        return size * self._random.standard_normal(len(self._is_switch))
 
 
 @kernel
@@ -231,8 +238,12 @@ def fit_tree(evidence: Evidence) -> list[Find]:
 
 
 def _trained(values: Signals, truths: Numbers, rows: int, patience: int, random: np.random.Generator) -> Fit:
+    """On a sample. Several trees may fit exactly, and the shortest is likeliest to be right elsewhere."""
     sample = random.permutation(len(truths))[:rows]
-    return Trainer(values[sample], truths[sample], random).train(patience)
+    fits = [Trainer(values[sample], truths[sample], random).train(patience)]
+    while fits[0].noise <= _EXACT and len(fits[0].tree.parents) > 1 and len(fits) < _STARTS:
+        fits.append(Trainer(values[sample], truths[sample], random).train(patience))
+    return min(fits, key=lambda fit: fit.length)
 
 
 def tree_spec(tree: Tree, inputs: list[str]) -> str:

@@ -81,7 +81,10 @@ def cells(trial: Trial, columns: list[Column], labels: Rows) -> Numbers:
     """[column, label]: the raw values, so that a relation outlives a change of scales."""
     replay = trial.replay
     fields = [Step.VALUES + replay.scales.indexes[column.name] for column in columns]
-    return replay.window.steps[replay.rows[replay.labelled[labels]], np.array(fields, int)[:, None]]
+    values: Numbers = replay.window.steps[
+        replay.rows[replay.labelled[labels]], np.array(fields, int)[:, None]
+    ]
+    return values
 
 
 def common_values(columns: list[Column], values: Numbers, most: int) -> dict[float, float | str]:
