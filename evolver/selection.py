@@ -116,13 +116,21 @@ class Selection:
         if best.subnets == self._live.subnets:
             return None
         if self._brief.is_unconfirmed:
-            # A sixth of a few dozen labels could show nothing for certain.
-            first = min(held_back_from(self._labels), max(self._labels - 12, 0))
-            over_served = -best.gains(best.replay.labels[:, Label.LOSS])[first:]
-            is_clear = over_served.mean() > _DRIFT_GAIN and gate.certainty(over_served) > 1.5
-            if not (is_clear or (self._labels > _DRIFT_LABELS and over_served.sum() > 0)):
+            if not self._outdoes(best.replay.labels[:, Label.LOSS]):
+                return None
+            # What was served may have come from an earlier and poorer network.
+            whole = Trial(best.replay.whole, self._live.subnets)
+            if not self._outdoes(whole.losses[-self._labels :]):
                 return None
         return Challenger.of(best, "evolved", self._live.recent_loss())
+
+    def _outdoes(self, losses: Numbers) -> bool:
+        """Whether the rows since a drift alone make a better network than the one with these losses on them."""
+        # A sixth of a few dozen labels could show nothing for certain.
+        first = min(held_back_from(self._labels), max(self._labels - 12, 0))
+        gains = -self._best.gains(losses)[first:]
+        is_clear = gains.mean() > _DRIFT_GAIN and gate.certainty(gains) > 1.5
+        return bool(is_clear or (self._labels > _DRIFT_LABELS and gains.sum() > 0))
 
     def _is_welcome(self, subnet: Subnet) -> bool:
         return subnet.id not in self._brief.barred and all(

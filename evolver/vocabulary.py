@@ -91,7 +91,6 @@ class Vocabulary:
     def _stateless_makers(self) -> list[tuple[int, Callable[[], Payload]]]:
         return [
             (5, lambda: Payload(self.signal())),
-            (1, lambda: Payload(self.key())),
             (7, lambda: self._over("mul", 2)),
             (3, lambda: self._over("sub", 2)),
             (2, lambda: self._over(self.pick(["sum", "min", "max"]), 2)),

@@ -11,7 +11,7 @@ from builder.history import blank_history
 from builder.interpreter import run_columns
 from builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
 from builder.scales import Scales, Target, label_signal, units
-from builder.sources import SIGNAL, replay_sources
+from builder.sources import DAY, SIGNAL, WEEK, YEAR, replay_sources
 from builder.spec import parse
 from builder.wiring import Wiring
 
@@ -47,8 +47,10 @@ class Replay:
         self._sources: dict[bytes, Signals] = {}
         self._outputs: dict[str, tuple[Signals, Signals]] = {}
 
+        self._is_blind: NDArray[np.bool_] = whole._is_blind if whole else _is_blind(window)
         column_of = np.full(len(window.steps), -1)
         column_of[self.rows] = np.arange(len(self.rows))
+        column_of[self._is_blind] = -1
         columns = column_of[np.searchsorted(window.steps[:, Step.POSITION], window.labels[:, Label.POSITION])]
         labels, columns = window.labels[columns >= 0], columns[columns >= 0]
         order = np.argsort(columns)
@@ -74,9 +76,13 @@ class Replay:
             return replay
         return replay.part(np.random.default_rng(0).permutation(replay.labelled))
 
+    @property
+    def whole(self) -> "Replay":
+        return self._whole or self
+
     def part(self, columns: Rows) -> "Replay":
         """Its sources still see the whole window, so lags need no new run-in."""
-        return Replay(self.window, self.rows[columns], self._whole or self)
+        return Replay(self.window, self.rows[columns], self.whole)
 
     def run(self, wiring: Wiring, tape: Signals | None = None) -> Signals:
         """Returns the tape: a new one, or a longer copy if the one given has too few rows."""
@@ -127,6 +133,19 @@ class Replay:
         history = blank_history(self.lane_count, window.history_depth)
         replay_sources(sources, self.scales.target, history, window.steps, window.labels, tape)
         return list(tape)
+
+
+def _is_blind(window: Window) -> NDArray[np.bool_]:
+    """A fleet's window holds a short tail of each stream, and until a season has passed its lags have nothing to
+    read. Those steps only fill state: the weights that their labels would teach are wrong for all later ones."""
+    lanes, slots = window.steps[:, Step.LANE].astype(int), window.steps[:, Step.SLOT]
+    _, firsts, numbers = np.unique(lanes, return_index=True, return_inverse=True)
+    step = window.scales.step
+    if len(firsts) < 2 or not step or not window.scales.target.season:
+        return np.zeros(len(lanes), bool)
+    ages = slots - slots[firsts][numbers]
+    seasons = [period / step for period in (DAY, WEEK, YEAR) if 3 < period / step < 0.8 * np.median(ages)]
+    return np.asarray(np.abs(ages) < max(seasons, default=0))
 
 
 @kernel

@@ -6,7 +6,7 @@ from builder.kinds.memory import MAX_LAG
 from builder.spec import word
 from evolver.survey import LIFELONG, Survey, drawers
 
-_MAX_COLUMNS = 24
+_FEW_COLUMNS, _MAX_COLUMNS = 8, 24
 
 
 def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
@@ -14,7 +14,19 @@ def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
 
 
 def seasonal_specs(survey: Survey) -> list[str]:
-    return [spec for keys in _seasonal_keys(survey) for spec in _by_keys(survey, *keys)[::2]]
+    specs = [spec for keys in _seasonal_keys(survey) for spec in _by_keys(survey, *keys)[::2]]
+    if survey.classes <= 2 and 0 < len(survey.numbers) <= _FEW_COLUMNS:
+        # An earlier season's label says most together with the inputs of that time, and little without them.
+        specs += [
+            " ".join([f"y[{lag}]", *(f"{number} lag[{lag}]" for number in survey.numbers)])
+            for lag in _seasonal_lags(survey)
+        ]
+    return specs
+
+
+def _seasonal_lags(survey: Survey) -> list[int]:
+    lags = {season * (survey.delay // season + 1) for season in survey.seasons[:2]}
+    return sorted(lag for lag in lags if 1 < lag <= MAX_LAG // 4)
 
 
 def usual_specs(survey: Survey, numbers: list[str]) -> list[str]:
@@ -54,13 +66,10 @@ def _history(survey: Survey, numbers: list[str]) -> list[str]:
         ]
     for number in numbers:
         specs += [f"{number} diff", f"{number} ema[0.2]"]
-        if len(numbers) <= 8:
+        if len(numbers) <= _FEW_COLUMNS:
             # What the input was when the labels that can be read were made.
-            lags = {
-                survey.delay + 1,
-                *(season * (survey.delay // season + 1) for season in survey.seasons[:2]),
-            }
-            specs += [f"{number} lag[{lag}]" for lag in sorted(lags) if 1 < lag <= MAX_LAG // 4]
+            newest = [survey.delay + 1] * (0 < survey.delay < MAX_LAG // 4)
+            specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(survey)]
         if len(numbers) <= 3:
             specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
     if survey.has_streams and survey.scales.step:

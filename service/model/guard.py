@@ -18,6 +18,7 @@ from service.model.track import Track
 
 # Labels for which a swap is compared with its predecessor, and the fewest and most that are judged.
 PROBATION, _FEWEST, _MOST = 4096, 64, 512
+_MOMENTS = 24
 # "Clearly" is by this factor, and by this many standard errors.
 _FACTOR, _CERTAINTY = 1.5, 4.0
 # A replay happens inside a write. So it is short, and after one in vain the next waits twice as long.
@@ -32,10 +33,12 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
     if not is_sound(track.engine):
         window = window_of(track, lineage.version, scales)
         return planned(track, window, _base(track), "rollback")()
-    since = track.labels - lineage.changed_at
-    if is_frozen or since < _FEWEST or track.labels < lineage.trusted_until:
+    if is_frozen or track.labels < lineage.trusted_until:
         return None
-    recent = track.log.labels.tail(min(since, _MOST))
+    fleet, recent = _fleet_rows(track), track.log.labels.tail(_MOST)
+    recent = recent[recent[:, Label.POSITION] >= lineage.changed_at]
+    if len(recent) < _FEWEST or recent[-1, Label.POSITION] - lineage.changed_at < fleet:
+        return None
     if not (rivals := _rivals(track, lineage, recent)):
         return None
     rows = window_of(track, lineage.version, scales, _REPLAYED_LABELS, _REPLAYED_STEPS)()
@@ -45,13 +48,21 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
     lineage.acquittals += 1
     if len(rows.labels) < _FEWEST:
         return None
-    return _verdict(Replay.of(rows), rivals, live, float(np.quantile(recent[:, Label.POSITION], 0.1)))
+    since = min(np.quantile(recent[:, Label.POSITION], 0.1), recent[-1, Label.POSITION] - fleet)
+    return _verdict(Replay.of(rows), rivals, live, float(since))
+
+
+def _fleet_rows(track: Track) -> int:
+    """The fewest rows to judge by: streams on one clock err together, so one moment of theirs shows little."""
+    return len(track.lanes.of_name) * _MOMENTS if track.scales.step else 0
 
 
 def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[Subnets]:
     """The networks that seem to have done better."""
     (loss, baseline), rivals = _typical_losses(recent), []
-    if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION:
+    if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION + 3 * _fleet_rows(
+        track
+    ):
         before = track.log.labels.cursor(lineage.swapped_at - _MOST).read(lineage.swapped_at)
         old_loss, old_baseline = _typical_losses(before)
         # Rows that are harder for the baseline too, such as those of larger streams, excuse as much.

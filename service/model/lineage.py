@@ -21,7 +21,7 @@ class Lineage:
     # The subnets before the last swap, while it is on probation, and the labels learned by then.
     predecessor: tuple[Subnet, ...] | None = None
     swapped_at: Count = 0
-    # The same for the last swap of any cause: losses from before it say nothing of the live network.
+    # The position of the last swap of any cause: answers from before it say nothing of the live network.
     changed_at: Count = 0
     # Suspicions of the live network that a replay did not bear out, and the labels before the next is heard.
     acquittals: Count = 0
@@ -34,7 +34,7 @@ class Lineage:
         self, old: tuple[Subnet, ...], challenger: Challenger, rows: int, labels: int
     ) -> dict[str, Any]:
         """Returns the swap's event."""
-        self.version, self.changed_at = self.version + 1, labels
+        self.version, self.changed_at = self.version + 1, rows
         new, cause = challenger.subnets, challenger.cause
         added = [subnet for subnet in new if subnet.id not in self.since]
         support = max(labels - (rows - challenger.warm_from), 0)

@@ -67,7 +67,8 @@ class Search:
 
     def orders(self, labels: int, effort: float) -> tuple[int, tuple[str, ...], int | None]:
         """For the next round: earlier looks at its rows, the proposers due, and the drift to search after."""
-        if self.drift and self._is_drift_due(labels):
+        # After a large upload, the rows before its drift have yet to show what they are worth.
+        if self.drift and self._is_drift_due(labels) and 2 * self.searched >= self.drift[1]:
             is_young = labels - self.drift[1] < _FAIR_TRY or self.drift[0] > self.era
             return 0, () if is_young else tuple(FITTERS), self.drift[0]
         fits = tuple(name for name in FITTERS if self._is_fit_due(name, labels, effort))

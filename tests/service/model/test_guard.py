@@ -79,3 +79,18 @@ def test_a_readout_that_has_gone_astray_costs_no_subnet():
     readout.scaling[:] = 0
     assert rmse(served(model, rows)[200:], rows["y"][200:]) < 0.12
     assert (causes(model)[-2:], specs(model)) == (["manual", "rescaled"], live)
+
+
+def test_late_labels_of_the_network_before_are_not_held_against_the_live_one():
+    def rows(count, seed):
+        rows = linear(count, seed)
+        return {**rows, "y": rows["a"] * rows["b"] + np.arange(count) // 1000}
+
+    model = settled(rows(6000, 0), delay=600)
+    swap(model, remove=[subnet.id for subnet in model.subnets])
+    model.configure(frozen=True)
+    learn(model, rows(1000, 1))
+    swap(model, ['x["a"] x["b"] mul'])
+    model.configure(frozen=False)
+    learn(model, rows(590, 2))
+    assert (causes(model)[-1], model.lineage.acquittals) == ("manual", 0)

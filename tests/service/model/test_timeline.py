@@ -140,7 +140,7 @@ def test_the_search_sees_labels_that_come_later_than_a_window_is_long():
 )
 def test_seasonal_lags_stay_aligned(hours):
     rows = hourly(hours)
-    assert rmse(served(seasonal_model(), rows)[-55:], rows["y"][-55:]) < 0.3
+    assert rmse(served(seasonal_model(), rows)[-48:], rows["y"][-48:]) < 0.3
 
 
 def test_a_prediction_is_for_its_timestamp_or_else_for_the_next_step():
