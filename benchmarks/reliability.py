@@ -122,7 +122,9 @@ class Script:
         self.results.append(getattr(self, f"_{self.kind}_step")(http, rows, f"step-{number}"))
 
     def _upload_step(self, http, rows, key):
-        return ask(http, "POST", "/learn", content=rows.write_csv(), headers=CSV | {"Idempotency-Key": key})
+        reply = ask(http, "POST", "/learn", content=rows.write_csv(), headers=CSV | {"Idempotency-Key": key})
+        # A repeat is not read again, so its reply does not say what was inferred about the file.
+        return reply | {"inferred": None}
 
     _learn_step = _upload_step
 
