@@ -30,8 +30,9 @@ _FEATURE_LIMIT = 24.0
 # A residual has full weight up to this many mean absolute errors.
 _HUBER = 5.0
 _MIN_NOISE = 1e-6
-# Misses beyond this many usual ones add up to a shock, once they have come to that many.
-_SURPRISE, _FULL_SHOCK = 3.0, 10.0
+# Misses beyond this many usual ones add up to a shock, once they have come to that many. One below this
+# share of the labels' spread is no sign of a new rule, however unusual.
+_SURPRISE, _FULL_SHOCK, _SLIGHT = 3.0, 20.0, 0.1
 # A filter's share follows its recent log-likelihood, tempered. None falls so far behind that it cannot return.
 _SCORE_KEEPS, _TEMPER, _MAX_LAG = 0.995, 0.35, 14.0
 # How fast the noise is followed: that of all streams, and each one's against it.
@@ -283,8 +284,10 @@ def _learn_number(r: Readout, features: Numbers, label: float, weight: float, ow
         miss -= r.bank[member, SHARE] * _dot(r.weights[member, 0], features)
     before, ratio = r.tally[NOISE], max(1.0 + own_noise[0], 0.05)
     size = min(abs(miss), 8 * before * ratio)
-    r.tally[_SHOCK] = min(max(r.tally[_SHOCK] + size / (before * ratio) - _SURPRISE, 0.0), 2 * _FULL_SHOCK)
-    if r.tally[_SHOCK] > _FULL_SHOCK and r.bank[-1, KEEPS] < 1:
+    surprise = (size / (before * ratio) if abs(miss) > _SLIGHT else 0.0) - _SURPRISE
+    r.tally[_SHOCK] = min(max(r.tally[_SHOCK] + surprise, 0.0), 2 * _FULL_SHOCK)
+    is_shocked = r.tally[_SHOCK] > _FULL_SHOCK and r.bank[-1, KEEPS] < 1
+    if is_shocked:
         # The rule has changed: the quickest filter's weights may be off by as much as explains the miss.
         for index in range(len(features)):
             r.covariance[-1, 0, index, index] += min(miss**2 / len(features), r.bank[-1, PRIOR])
@@ -294,7 +297,7 @@ def _learn_number(r: Readout, features: Numbers, label: float, weight: float, ow
     for member in range(len(r.bank)):
         error = label - _dot(r.weights[member, 0], features)
         cost = (error / noise) ** 2 / math.pi
-        r.bank[member, SCORE] -= cost if cost < 8 else 8 + 8 * math.log(cost / 8)
+        r.bank[member, SCORE] -= cost if cost < 8 else 8 + (8 * math.log(cost / 8) if is_shocked else 0)
         spread = math.pi / 2 * noise**2 * max(1.0, abs(error) / (_HUBER * noise)) / weight
         amount = 1 / (_uncertainty(r, member, 0, features) + spread)
         growth = 1 / r.bank[member, KEEPS]

@@ -149,6 +149,8 @@ class Selection:
         if cost is None:
             is_better = gate.does_no_harm(gains)
         else:
+            # With many classes a readout fits some noise. To undo that explains nothing.
+            cost += max(-best.skill, 0) if best.classes > 2 else 0
             over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
             is_better = gate.passes(
                 gains, over_served if best.replay.scales.is_ordered else gains, cost, self._brief.looks
