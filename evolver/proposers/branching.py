@@ -269,9 +269,7 @@ def _could_be_luck(fit: Fit, values: Signals, truths: Numbers, random: np.random
     orders = math.lgamma(len(truths) + 1) - sum(math.lgamma(count + 1) for count in counts)
     if orders > 3 + fit.freedom * math.log(max(len(counts), 4)):
         return False
-    if fit.noise > _EXACT or fit.freedom + len(fit.tree.parents) > len(truths):
+    if fit.noise > _EXACT or fit.freedom + len(fit.tree.parents) + fit.loose > len(truths):
         return True
-    shuffles = (
-        Trainer(values, random.permutation(truths), random).train(PATIENCE // 2) for _ in range(_SHUFFLES)
-    )
+    shuffles = (Trainer(values, random.permutation(truths), random).train(PATIENCE) for _ in range(_SHUFFLES))
     return any(shuffled.length < fit.length + _LEAD for shuffled in shuffles)
