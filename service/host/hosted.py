@@ -91,7 +91,6 @@ class HostedModel:
         steps: int | None,
         streams: list[str] | None,
         rows: Rows | None,
-        size: int,
         fill: bool,
         coverage: float = 0.9,
     ) -> tuple[int, Forecast]:

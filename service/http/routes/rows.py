@@ -78,7 +78,7 @@ async def forecast(
         wanted, rows = await call.read(_forecast_request)
     streams = None if wanted.streams is None else [text_of(stream) for stream in wanted.streams]
     fill = "last" in (wanted.fill, query.fill)
-    version, found = await hosted.forecast(wanted.steps, streams, rows, upload.size, fill, query.coverage)
+    version, found = await hosted.forecast(wanted.steps, streams, rows, fill, query.coverage)
 
     def steps(part: slice) -> list[dict[str, Any]]:
         predictions = _predictions(found.answers, part)
