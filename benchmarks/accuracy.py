@@ -27,9 +27,7 @@ def peer_runs(text):
     name, _, features = text.partition(":")
     if name not in ("all", *PEERS) or features not in ("", *FEATURES):
         raise argparse.ArgumentTypeError(f"expected all or one of {', '.join(PEERS)}, then :plain or :lags")
-    return [
-        (peer, each) for peer in PEERS if name in ("all", peer) for each in FEATURES if features in ("", each)
-    ]
+    return [(peer, each) for peer in PEERS if name in ("all", peer) for each in FEATURES if features in ("", each)]
 
 
 def measure_peers(stream, runs):
@@ -68,9 +66,7 @@ def report(ours, rerun):
         print("", rerun.to_string(index=False, float_format="{:.4g}".format), sep="\n")
         for (peer, features), runs in rerun.groupby(["peer", "features"]):
             share = by_stream.cpu_s[runs.stream].sum() / runs.cpu_s.sum()
-            print(
-                f"{peer}, {features}: {runs.cpu_s.sum():.1f} CPU-seconds; livegraft took {share:.2f} of that"
-            )
+            print(f"{peer}, {features}: {runs.cpu_s.sum():.1f} CPU-seconds; livegraft took {share:.2f} of that")
 
 
 def main():

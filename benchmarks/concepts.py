@@ -88,9 +88,7 @@ def measure(problem, seed):
     line["over_rule"] = line["worst_over_rule"] = line["log_loss"] - problem.rule_loss
     if problem.reads:
         leader = max(subnets, key=lambda subnet: subnet["share"])
-        line["found"] = int(
-            set(leader["reads"]) == problem.reads and len(leader["built_from"]) >= problem.parts
-        )
+        line["found"] = int(set(leader["reads"]) == problem.reads and len(leader["built_from"]) >= problem.parts)
     return line
 
 

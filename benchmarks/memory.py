@@ -101,9 +101,7 @@ def main():
     arguments = parser.parse_args()
     with threadpool_limits(1):
         runs = {
-            (name, seed): measure(name, arguments.rows, seed)
-            for name in arguments.tasks
-            for seed in arguments.seeds
+            (name, seed): measure(name, arguments.rows, seed) for name in arguments.tasks for seed in arguments.seeds
         }
     print(pd.DataFrame.from_dict(runs, orient="index").to_string(float_format="{:.3g}".format))
 

@@ -135,9 +135,7 @@ def throughput(bike, options):
     }
     script = Path(__file__).with_name("serving_peers.py")
     for name, (ready, path, make) in peers.items():
-        with running(
-            lambda port, _, name=name: [options.peers.absolute(), script, name, port], ready
-        ) as server:
+        with running(lambda port, _, name=name: [options.peers.absolute(), script, name, port], ready) as server:
             for rows in RUNS * ([1] if name == "bare uvicorn" else [1, BATCH_ROWS]):
                 measure(name, server, path, make(inputs.drop(TIME), rows), rows)
     with livegraft(evolvers=0) as server:
@@ -160,10 +158,7 @@ def throughput(bike, options):
 def report_throughput(rates):
     table(
         ("Server or call", "Rows a request", "Rows a second", "Rows a CPU-second"),
-        *(
-            (name, f"{rows:,}", *rate)
-            for (name, rows), rate in sorted(rates.items(), key=lambda each: each[0][1])
-        ),
+        *((name, f"{rows:,}", *rate) for (name, rows), rate in sorted(rates.items(), key=lambda each: each[0][1])),
     )
     aims = (
         ("predict", "MLServer", 1, 4),

@@ -94,7 +94,5 @@ def _fingerprint(path: Path) -> str:
     digest = hashlib.blake2b(path.read_bytes(), digest_size=8)
     for module in _IMPORT.findall(path.read_text(encoding="utf-8")):
         place = _ROOT.joinpath(*module.split("."))
-        digest.update(
-            _fingerprint(place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).encode()
-        )
+        digest.update(_fingerprint(place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).encode())
     return digest.hexdigest()

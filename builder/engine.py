@@ -40,9 +40,7 @@ class Engine:
         self.network, self.readout = network, readout
         wiring, modules = network.wiring, network.wiring.modules()
         kept = np.concatenate([network.features, network.learning_inputs()]).astype(np.int32)
-        self.program = Program(
-            wiring.sources(), modules, modules[modules[:, SLOTS] > 0], kept, network.scales.target
-        )
+        self.program = Program(wiring.sources(), modules, modules[modules[:, SLOTS] > 0], kept, network.scales.target)
         # [position modulo its length, kept signal]; the last cell tells which position it is.
         self.kept = np.zeros((awaited, len(kept) + 1), np.float32)
         tape, lessons = np.zeros((wiring.signals, 1), np.float32), np.zeros((1, LESSON_WIDTH))
@@ -60,9 +58,7 @@ class Engine:
         """Answers each step, notes that in the step, and learns each label when it is due."""
         assert steps.flags.c_contiguous and labels.flags.c_contiguous and history.flags.c_contiguous
         answers = np.empty((len(steps), self.width))
-        _advance_directly(
-            self.frame, self.program, self.readout, history, self.kept, steps, labels, answers, 0
-        )
+        _advance_directly(self.frame, self.program, self.readout, history, self.kept, steps, labels, answers, 0)
         return answers
 
     def follow(self, history: Numbers, steps: Numbers, labels: Numbers, known: int, whole: bool) -> None:
@@ -101,12 +97,8 @@ class Engine:
         ours.state[:, NOISE_CELL] = theirs.state[:, NOISE_CELL]
         for name, part in self.network.parts.items():
             if old := elder.network.parts.get(name):
-                ours.state[:, part.state.start : part.state.stop] = theirs.state[
-                    :, old.state.start : old.state.stop
-                ]
-                ours.tables[part.table.start : part.table.stop] = theirs.tables[
-                    old.table.start : old.table.stop
-                ]
+                ours.state[:, part.state.start : part.state.stop] = theirs.state[:, old.state.start : old.state.stop]
+                ours.tables[part.table.start : part.table.stop] = theirs.tables[old.table.start : old.table.stop]
 
 
 @inline
@@ -146,9 +138,7 @@ def _take_step(frame: Frame, program: Program, history: Numbers, kept: Signals, 
 
 
 @inline
-def _take_label(
-    frame: Frame, program: Program, readout: Readout, kept: Signals, label: Numbers, is_new: bool
-) -> None:
+def _take_label(frame: Frame, program: Program, readout: Readout, kept: Signals, label: Numbers, is_new: bool) -> None:
     signals, tag = _kept_by(kept, label[Label.POSITION])
     if signals[-1] != tag:
         return
@@ -175,9 +165,7 @@ def _advance(
 ) -> None:
     t = arrived = 0
     while t < len(steps) or arrived < len(labels):
-        if t == len(steps) or (
-            arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]
-        ):
+        if t == len(steps) or (arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]):
             record_label(history, labels[arrived])
             _take_label(frame, program, readout, kept, labels[arrived], arrived >= known)
             arrived += 1

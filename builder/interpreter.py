@@ -50,9 +50,7 @@ def _over_span(kind: Kind) -> Callable[[Frame, Module, Span], None]:
 def _dispatcher() -> Callable[[int, Frame, Module, Span], None]:
     """One flat chain of tests, which the compiler turns into a jump table."""
     names: dict[str, Any] = {f"run_{code}": _over_span(kind) for code, kind in enumerate(RUNNABLE)}
-    cases = (
-        f"    if kind == {code}: return run_{code}(frame, module, span)" for code in range(len(RUNNABLE))
-    )
+    cases = (f"    if kind == {code}: return run_{code}(frame, module, span)" for code in range(len(RUNNABLE)))
     exec("\n".join(["def dispatch(kind, frame, module, span):", *cases]), names)
     return inline(names["dispatch"])  # type: ignore[no-any-return]
 

@@ -71,9 +71,7 @@ class Network:
 
     def learning_inputs(self) -> list[int]:
         """The signals that modules read when a label arrives."""
-        return sorted(
-            {signal for each in self.wiring.placed.values() if each.table for signal in each.inputs}
-        )
+        return sorted({signal for each in self.wiring.placed.values() if each.table for signal in each.inputs})
 
     def remembering_modules(self) -> Indexes:
         """Just the modules that a replay must run to fill every state and table."""

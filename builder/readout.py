@@ -17,8 +17,8 @@ from builder.scales import SATURATION, Scales, class_of
 NUMBER_BANK = ((1.0, 0.3), (0.9992, 0.1), (0.985, 0.1))
 CLASS_BANK = ((1.0, 2.0), (0.999, 0.3), (0.99, 0.1))
 # In waits for a label. A quick filter would win its share by following errors that the next prediction is too
-# far ahead to share.
-_LATE_MEMORIES = 1300, 400, 130
+# far ahead to share. The last forgets nothing, so that no shock reopens it: late errors come in runs.
+_LATE_MEMORIES = 400, 130, math.inf
 UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
 # With two classes, a filter's margin is stretched by one plus STRETCH, of which it is SURETY sure.
@@ -123,9 +123,7 @@ def _softmax(r: Readout, member: int, features: Numbers, signals: Signals, chanc
     for label in range(len(chances)):
         margin = _dot(r.weights[member, label], features)
         for vote in range(r.votes):
-            margin += (
-                r.weights[member, r.classes, vote] * signals[len(features) - 1 + vote * r.classes + label]
-            )
+            margin += r.weights[member, r.classes, vote] * signals[len(features) - 1 + vote * r.classes + label]
         chances[label], top = margin, max(top, margin)
     total = 0.0
     for label in range(len(chances)):
@@ -186,9 +184,7 @@ def _contract(covariance: Numbers, direction: Numbers, amount: float, growth: fl
 
 
 @routine
-def _update(
-    r: Readout, member: int, block: int, size: int, step: float, amount: float, growth: float
-) -> None:
+def _update(r: Readout, member: int, block: int, size: int, step: float, amount: float, growth: float) -> None:
     """Moves a block along the direction that `_uncertainty` left, and lets it forget by `growth`."""
     direction, covariance = r.work[_DIRECTION, :size], r.covariance[member, block]
     prior, widest = r.bank[member, PRIOR], 0.0
@@ -209,9 +205,7 @@ def _update(
 
 
 @routine
-def _learn_odds(
-    r: Readout, member: int, block: int, x: Numbers, margin: float, label: float, weight: float
-) -> float:
+def _learn_odds(r: Readout, member: int, block: int, x: Numbers, margin: float, label: float, weight: float) -> float:
     """A Laplace step on one yes-or-no label. Returns how far the margin moved."""
     variance = _uncertainty(r, member, block, x)
     moved, chance = 0.0, _sigmoid(margin)
@@ -248,9 +242,7 @@ def _logit(chance: float) -> float:
 
 
 @routine
-def _learn_class(
-    r: Readout, member: int, features: Numbers, signals: Signals, label: int, weight: float
-) -> float:
+def _learn_class(r: Readout, member: int, features: Numbers, signals: Signals, label: int, weight: float) -> float:
     """The votes learn first, as the label against the rest; each class then learns what is left."""
     chances = _chances(r, member, features, signals)
     given = chances[label]
@@ -261,9 +253,7 @@ def _learn_class(
             for other in range(len(chances)):
                 total += chances[other] * (votes[label] - votes[other])
             contrast[vote] = clip(total / (1 - given), _FEATURE_LIMIT)
-        after = _sigmoid(
-            _logit(given) + _learn_odds(r, member, r.classes, contrast, _logit(given), 1.0, weight)
-        )
+        after = _sigmoid(_logit(given) + _learn_odds(r, member, r.classes, contrast, _logit(given), 1.0, weight))
         for other in range(len(chances)):
             chances[other] = after if other == label else chances[other] * (1 - after) / (1 - given)
     for other in range(len(chances)):
@@ -346,9 +336,7 @@ def _weigh_filters(bank: Numbers) -> None:
 
 
 @kernel
-def replay_readout(
-    r: Readout, signals: Signals, lanes: Indexes, noises: Signals, lessons: Numbers
-) -> Numbers:
+def replay_readout(r: Readout, signals: Signals, lanes: Indexes, noises: Signals, lessons: Numbers) -> Numbers:
     """Predicts each row of `signals`, and learns each lesson when it is due."""
     answers = np.empty((len(signals), max(r.classes, 1)))
     lesson = 0

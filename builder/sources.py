@@ -110,9 +110,7 @@ def _read_clock(source: Numbers, step: Numbers) -> float:
 
 
 @inline
-def read_sources(
-    sources: Numbers, target: Target, history: Numbers, step: Numbers, tape: Signals, t: int
-) -> None:
+def read_sources(sources: Numbers, target: Target, history: Numbers, step: Numbers, tape: Signals, t: int) -> None:
     for index in range(len(sources)):
         source = sources[index]
         if source[_READS] <= Reads.MISSING:

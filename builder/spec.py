@@ -43,9 +43,7 @@ def word(name: str, *args: Argument) -> str:
     """A token as it is printed. Whole numbers have no decimal point."""
     if not args:
         return name
-    plain = [
-        int(arg) if isinstance(arg, float) and arg.is_integer() and abs(arg) < 1e15 else arg for arg in args
-    ]
+    plain = [int(arg) if isinstance(arg, float) and arg.is_integer() and abs(arg) < 1e15 else arg for arg in args]
     return name + msgspec.json.encode(plain).decode()
 
 
@@ -107,9 +105,7 @@ def _short_token(text: str) -> Token:
 def _check_source(name: str, args: tuple[Argument, ...]) -> None:
     parameters = SOURCES[name].parameters
     if len(args) != len(parameters):
-        raise SpecError(
-            f"expected {name}[{', '.join(parameters)}]" if parameters else "it takes no arguments"
-        )
+        raise SpecError(f"expected {name}[{', '.join(parameters)}]" if parameters else "it takes no arguments")
     for parameter, arg in zip(parameters, args, strict=True):
         if parameter != "value" and isinstance(arg, str) != (parameter == "column"):
             raise SpecError(f"the {parameter} must be {'in quotes' if parameter == 'column' else 'a number'}")

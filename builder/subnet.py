@@ -49,8 +49,7 @@ class Subnet:
         for token in self.tokens:
             split = len(stack) - token.shape.inputs
             inputs = [
-                f"({words.removeprefix('whether ')})" if is_nested else words
-                for words, is_nested in stack[split:]
+                f"({words.removeprefix('whether ')})" if is_nested else words for words, is_nested in stack[split:]
             ]
             words = _words(token, inputs)
             words = words if len(words) <= _MAX_WORDS else words[:_MAX_WORDS] + "..."

@@ -81,9 +81,7 @@ class Wiring:
     def modules(self) -> Indexes:
         return np.array(self._modules, np.int32).reshape(-1, MODULE_WIDTH)
 
-    def frame(
-        self, tape: Signals, lane_count: int, lanes: Indexes, positions: Numbers, lessons: Numbers
-    ) -> Frame:
+    def frame(self, tape: Signals, lane_count: int, lanes: Indexes, positions: Numbers, lessons: Numbers) -> Frame:
         """With blank state and tables."""
         return Frame(
             tape,
@@ -119,18 +117,14 @@ class Wiring:
             self.state_cells += state_cells
             self.table_cells += slots * (cells + class_cells * self._vote_width)
         cells_used = range(state, self.state_cells), range(table, self.table_cells)
-        placed = Placed(
-            token, inputs, range(signal, signal + outputs), *cells_used, name if kind is BACK else ""
-        )
+        placed = Placed(token, inputs, range(signal, signal + outputs), *cells_used, name if kind is BACK else "")
         self.placed[name, inputs] = placed
         return placed
 
     def _slots_for(self, key: Token) -> int:
         if key.name == "stream":
             return min(_SLOTS_A_STREAM << (self.scales.lanes - 1).bit_length(), _MAX_SLOTS)
-        return (
-            _CATEGORY_SLOTS if self.scales.columns[self.scales.indexes[str(key.args[0])]].is_category else 0
-        )
+        return _CATEGORY_SLOTS if self.scales.columns[self.scales.indexes[str(key.args[0])]].is_category else 0
 
     def _emit(self, kind: str, inputs: tuple[int, ...], output: int, state: int, slots: int) -> None:
         wires, args, table = len(self._wires), self._arg_count, self.table_cells

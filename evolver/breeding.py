@@ -16,9 +16,7 @@ _CROSSOVERS, _STRANGERS = 0.2, 0.03
 
 
 class Brood:
-    def __init__(
-        self, residual: Residual, breeder: Breeder, methods: Methods, random: np.random.Generator
-    ) -> None:
+    def __init__(self, residual: Residual, breeder: Breeder, methods: Methods, random: np.random.Generator) -> None:
         self._residual, self._breeder, self._methods, self._random = residual, breeder, methods, random
         # Fittest first.
         self.population: list[Genome] = []

@@ -39,7 +39,7 @@ class Residual:
             if without is not None:
                 pull = pull + _contribution(live, without) * features[without] * self._mix[0]
         self._basis = _orthonormal(known)
-        self._pull = pull - self._basis @ pull @ self._basis
+        self._pull: Signals = pull - self._basis @ pull @ self._basis
         self._squares = np.square(pull)
 
     def directions(self, specs: list[str], luck: float) -> tuple[Signals, Signals, Signals]:
@@ -129,7 +129,7 @@ def _keep_novel(weighted: Signals, known: Signals) -> None:
     for index in range(len(weighted)):
         least = _ROUNDING * _inner(weighted[index], weighted[index])
         _add(weighted[index], known[index], np.float32(-1))
-        _normalise(weighted[index], least)
+        _normalise(weighted[index], float(least))
 
 
 @kernel

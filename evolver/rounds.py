@@ -72,18 +72,12 @@ class Round:
         children = max(round(_CHILDREN * brief.effort**0.5 / shards), 2)
         for _ in range(max(round(_GENERATIONS * brief.effort**0.5), 1)):
             chosen = random.integers(len(elders), size=children // 4) if elders else ()
-            brood.admit(
-                brood.children(children - len(chosen)) + [breeder.mutated(elders[at]) for at in chosen]
-            )
-        return Findings(
-            tuple(brood.population), tuple(brood.finalists(_FINALISTS // shards)), len(brood.profits)
-        )
+            brood.admit(brood.children(children - len(chosen)) + [breeder.mutated(elders[at]) for at in chosen])
+        return Findings(tuple(brood.population), tuple(brood.finalists(_FINALISTS // shards)), len(brood.profits))
 
     def conclude(self, findings: list[Findings]) -> Outcome:
         random = np.random.default_rng([*self.brief.seed, len(findings)])
-        genomes = sorted(
-            (genome for each in findings for genome in each.population), key=lambda one: -one.fitness
-        )
+        genomes = sorted((genome for each in findings for genome in each.population), key=lambda one: -one.fitness)
         candidates = sum(each.candidates for each in findings)
         selection = Selection(self.live, self.survey, self.brief)
         if self.brief.is_unconfirmed and (retired := self._retired()):
@@ -115,9 +109,7 @@ class Round:
         if self.brief.methods.proposers:
             order = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
             numbers = [self.survey.numbers[index] for index in order]
-            specs += usual_specs(self.survey, numbers) + clues(
-                self.live, self.survey, numbers, self._small_subnets()
-            )
+            specs += usual_specs(self.survey, numbers) + clues(self.live, self.survey, numbers, self._small_subnets())
         return specs
 
     def _slice(self, random: np.random.Generator) -> Rows | None:

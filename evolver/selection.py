@@ -133,9 +133,7 @@ class Selection:
         return bool(is_clear or (self._labels > _DRIFT_LABELS and gains.sum() > 0))
 
     def _is_welcome(self, subnet: Subnet) -> bool:
-        return subnet.id not in self._brief.barred and all(
-            each.id != subnet.id for each in self._best.subnets
-        )
+        return subnet.id not in self._brief.barred and all(each.id != subnet.id for each in self._best.subnets)
 
     def _try(self, subnets: list[Subnet], cost: float | None) -> bool:
         """`cost` is that of the search behind what is new; None if nothing is."""

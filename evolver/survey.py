@@ -98,9 +98,7 @@ class Survey:
             self.has_momentum = abs(np.mean(truths[1:] == truths[:-1]) - chance) > 2 / len(truths) ** 0.5
         else:
             self.has_momentum = abs(_autocorrelation(truths)[1]) > 4 / len(truths) ** 0.5
-            echoes = np.abs(_autocorrelation(live.errors[order, -1] if self.classes else live.misses[order]))[
-                :reach
-            ]
+            echoes = np.abs(_autocorrelation(live.errors[order, -1] if self.classes else live.misses[order]))[:reach]
             strongest = np.argsort(-echoes[_NEAR_LAGS:], kind="stable")[:2] + _NEAR_LAGS
             self.seasons += [int(lag) for lag in strongest if echoes[lag] > 5 / len(truths) ** 0.5]
         lags = {*range(self.delay + 2, self.delay + _NEAR_LAGS + 1)}

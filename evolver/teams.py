@@ -36,7 +36,7 @@ def best_team(gram: Signals, pulls: Signals, costs: Signals, size: int) -> list[
     while len(team) < size and len(left):
         profits = left**2 / (novel.diagonal() + _RIDGE / 10) / 2 - costs
         best = int(profits.argmax())
-        if profits[best] <= 0:
+        if not profits[best] > 0:
             break
         team.append(best)
         shares = novel[best] / novel[best, best]

@@ -70,7 +70,7 @@ class Trial:
         """As the log keeps them: log loss, or squared error in the label's own units."""
         if self.classes:
             truths = self.replay.labels[:, Label.VALUE].astype(int)
-            return -np.log(np.maximum(self.answers[np.arange(len(truths)), truths], FLOOR))
+            return np.asarray(-np.log(np.maximum(self.answers[np.arange(len(truths)), truths], FLOOR)))
         return (self.errors[:, 0] * self._spreads) ** 2
 
     def gains(self, losses: Numbers) -> Numbers:
@@ -123,4 +123,4 @@ def mean_loss(losses: Numbers, classes: int) -> float:
 
 def _huber(misses: Numbers) -> Numbers:
     inner = np.minimum(misses, _HUBER)
-    return inner * (np.minimum(misses, _WILD) - inner / 2)  # type: ignore[no-any-return]
+    return inner * (np.minimum(misses, _WILD) - inner / 2)

@@ -24,9 +24,7 @@ class Breeder:
         cells = range(CELLS)
         forks = [self._address() if self._random() < _FORKS else END for _ in cells]
         starts = [self._address() for _ in range(MAX_STARTS - 1)]
-        return Genome(
-            [self._payload() for _ in cells], [self._jump() for _ in cells], forks, starts, FIRST_RATES
-        )
+        return Genome([self._payload() for _ in cells], [self._jump() for _ in cells], forks, starts, FIRST_RATES)
 
     def written(self, specs: list[str], host: Genome) -> Genome:
         """A genome whose paths spell the specs. They go into the host's introns; its own paths become introns."""
@@ -56,9 +54,7 @@ class Breeder:
                 moved.get(father.forks[old], END),
             )
         child.starts = [hers, moved[his], *(start for start in mother.starts if start != hers)][:MAX_STARTS]
-        child.rates = Rates(
-            *[math.sqrt(one * other) for one, other in zip(mother.rates, father.rates, strict=True)]
-        )
+        child.rates = Rates(*[math.sqrt(one * other) for one, other in zip(mother.rates, father.rates, strict=True)])
         return child
 
     def mutated(self, parent: Genome) -> Genome:
@@ -69,9 +65,7 @@ class Breeder:
                 child.payloads[address], child.jumps[address] = self._payload(), self._jump()
         if self._methods.evolving_rates:
             rates, index = list(child.rates), int(random() * len(child.rates))
-            rates[index] = min(
-                max(rates[index] * math.exp(_RATE_STEP * (2 * random() - 1)), _MIN_RATE), _MAX_RATE
-            )
+            rates[index] = min(max(rates[index] * math.exp(_RATE_STEP * (2 * random() - 1)), _MIN_RATE), _MAX_RATE)
             child.rates = Rates(*rates)
         expressed = [cell for start in child.starts for path in paths_from(child, start) for cell in path]
         changes = self._tune, self._replace, self._reroute, self._restart

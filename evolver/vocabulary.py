@@ -29,9 +29,7 @@ class Vocabulary:
         near = labels[:1] * 4 + labels[1:3] * 2 + labels
         groups = [(survey.numbers, 8), (near, 8 if survey.has_momentum else 1), (live, 4)]
         groups += [(survey.flags, 2), (survey.waves, 1), (["gap"] * survey.is_irregular, 1)]
-        self._signals = [group for group, weight in groups if group for _ in range(weight)] or [
-            ["drawers[0,100]"]
-        ]
+        self._signals = [group for group, weight in groups if group for _ in range(weight)] or [["drawers[0,100]"]]
         cycles = [word("cycle", season) for season in survey.seasons] if not survey.calendar else []
         streams = ["stream", "stream", "moment"] * survey.has_streams
         repeats = ["last", "last streak", *labels[1:3]] if survey.classes and survey.is_ordered else []
@@ -100,9 +98,7 @@ class Vocabulary:
             (1, self._dense),
             (
                 1,
-                lambda: self.pick(
-                    [self._relation, self._relation, self._rivals, self._tree, self._pattern]
-                )(),
+                lambda: self.pick([self._relation, self._relation, self._rivals, self._tree, self._pattern])(),
             ),
             (8 if self._survey.classes > 2 else 3, self._drawers),
         ]
@@ -121,9 +117,7 @@ class Vocabulary:
         ]
 
     def _over(self, text: str, inputs: int) -> Payload:
-        return Payload(
-            text, (self.signal(),) if inputs == 1 else tuple([self.signal() for _ in range(inputs)])
-        )
+        return Payload(text, (self.signal(),) if inputs == 1 else tuple([self.signal() for _ in range(inputs)]))
 
     def _level(self) -> float:
         return round(self._gauss(0, 1), 1)
@@ -133,16 +127,12 @@ class Vocabulary:
 
     def _dense(self) -> Payload:
         inputs = self.pick([1, 2, 3])
-        return self._over(
-            word("dense", inputs, 1, self.pick([TANH, RELU, BUMP]), *self._weights(inputs + 1)), inputs
-        )
+        return self._over(word("dense", inputs, 1, self.pick([TANH, RELU, BUMP]), *self._weights(inputs + 1)), inputs)
 
     def _relation(self) -> Payload:
         name, size = self.pick(["all", "any", "parity", "count"]), self.pick([2, 2, 3])
         flags = self._survey.flags
-        return Payload(
-            _word(name, size), tuple([self.pick([*flags[:64], self.signal()]) for _ in range(size)])
-        )
+        return Payload(_word(name, size), tuple([self.pick([*flags[:64], self.signal()]) for _ in range(size)]))
 
     def _rivals(self) -> Payload:
         return Payload("rivals[2]", (self.key(), self.key()))
@@ -160,9 +150,7 @@ class Vocabulary:
 
     def _latch(self) -> Payload:
         value = self.signal()
-        return Payload(
-            _word("latch", self.pick([0.25, 0.5, 1, 2])), (value, self.pick([value, self.signal()]))
-        )
+        return Payload(_word("latch", self.pick([0.25, 0.5, 1, 2])), (value, self.pick([value, self.signal()])))
 
     def _recurrent(self) -> Payload:
         choice = self._random()

@@ -14,9 +14,7 @@ _ROWS = 128
 
 def small_round() -> tuple[Window, Brief]:
     steps, labels = np.zeros((_ROWS, Step.VALUES + 2)), np.zeros((_ROWS, Label.WIDTH))
-    steps[:, Step.POSITION] = steps[:, Step.SLOT] = labels[:, Label.POSITION] = labels[:, Label.SLOT] = range(
-        _ROWS
-    )
+    steps[:, Step.POSITION] = steps[:, Step.SLOT] = labels[:, Label.POSITION] = labels[:, Label.SLOT] = range(_ROWS)
     steps[:, Step.LANE] = labels[:, Label.LANE] = 1
     steps[:, Step.VALUES :] = np.random.default_rng(0).normal(size=(_ROWS, 2)).round()
     labels[:, Label.ARRIVAL], labels[:, Label.VALUE] = range(1, _ROWS + 1), steps[:, Step.VALUES] > 0

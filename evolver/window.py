@@ -60,9 +60,7 @@ class Replay:
         # The columns that have a label, their entries and their label signals, from left to right.
         self.labelled, self.labels, self.truths = columns[order], labels[order], self.lessons[order, LABEL]
         # Rows of the whole model from a step to its label.
-        self.wait = (
-            float(np.median(labels[:, Label.ARRIVAL] - labels[:, Label.POSITION])) if len(labels) else 1.0
-        )
+        self.wait = float(np.median(labels[:, Label.ARRIVAL] - labels[:, Label.POSITION])) if len(labels) else 1.0
         if self.scales.is_ordered:
             self.lessons[:, DUE] = np.searchsorted(self.positions, labels[:, Label.ARRIVAL]) - 1
         else:
@@ -93,9 +91,7 @@ class Replay:
         sources = wiring.sources()
         for signal, values in zip(sources[:, SIGNAL].astype(int).tolist(), self._read(sources), strict=True):
             tape[signal] = values
-        run_columns(
-            wiring.frame(tape, self.lane_count, self.lanes, self.positions, self.lessons), wiring.modules()
-        )
+        run_columns(wiring.frame(tape, self.lane_count, self.lanes, self.positions, self.lessons), wiring.modules())
         return tape
 
     def outputs(self, specs: list[str]) -> list[tuple[Signals, Signals]]:
@@ -106,9 +102,7 @@ class Replay:
             tape, width = self.run(wiring), self.scales.vote_width
             for spec, signals in new.items():
                 scalars = [signal for signal in signals if signal not in wiring.votes]
-                votes = [
-                    signal + label for signal in signals if signal in wiring.votes for label in range(width)
-                ]
+                votes = [signal + label for signal in signals if signal in wiring.votes for label in range(width)]
                 self._outputs[spec] = tape[scalars], tape[votes]
         return [self._outputs[spec] for spec in specs]
 
@@ -120,9 +114,7 @@ class Replay:
         names = [source.tobytes() for source in sources[:, SIGNAL + 1 :]]
         new = [index for index, name in enumerate(names) if name not in self._sources]
         if new:
-            self._sources.update(
-                zip([names[index] for index in new], self._compute(sources[new]), strict=True)
-            )
+            self._sources.update(zip([names[index] for index in new], self._compute(sources[new]), strict=True))
         return [self._sources[name] for name in names]
 
     def _compute(self, sources: Numbers) -> list[Signals]:

@@ -33,9 +33,7 @@ class Posterior:
             for owners, weights, covariance in blocks:
                 sizes = np.bincount(owners + 1, minlength=self._count + 1)
                 alone = (sizes[owners + 1] == 1) & (owners >= 0)
-                totals[owners[alone]] += (
-                    weights[alone] ** 2 / np.maximum(covariance.diagonal()[alone], 1e-300) / 2
-                )
+                totals[owners[alone]] += weights[alone] ** 2 / np.maximum(covariance.diagonal()[alone], 1e-300) / 2
                 for owner in np.flatnonzero(sizes[1:] > 1):
                     own = owners == owner
                     totals[owner] += weights[own] @ _solve(covariance[np.ix_(own, own)], weights[own]) / 2

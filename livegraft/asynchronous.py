@@ -27,9 +27,7 @@ async def _run(server: calls.Server, plan: Plan[T]) -> T:
         step = next(plan)
         while True:
             try:
-                outcome = await (
-                    server.connection.http.send(step) if isinstance(step, httpx.Request) else _sleep(step)
-                )
+                outcome = await (server.connection.http.send(step) if isinstance(step, httpx.Request) else _sleep(step))
             except httpx.TransportError as error:
                 step = plan.throw(error)
             else:
@@ -89,9 +87,7 @@ class AsyncModel(calls.Named):
     async def predict(self, rows: Row, *, coverage: float | None = None) -> Prediction: ...
     @overload
     async def predict(self, rows: ManyRows | File, *, coverage: float | None = None) -> list[Prediction]: ...
-    async def predict(
-        self, rows: Rows | File, *, coverage: float | None = None
-    ) -> Prediction | list[Prediction]:
+    async def predict(self, rows: Rows | File, *, coverage: float | None = None) -> Prediction | list[Prediction]:
         return await _run(self, calls.predict(self, rows, coverage))
 
     def events(self, after: int = 0) -> AsyncGenerator[Event, None]:

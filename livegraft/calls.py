@@ -197,14 +197,8 @@ def _refuse_newest_first(rows: list[Json], settings: Json) -> None:
     times = [[row.get(part) for part in time] for row in one_stream]
     # Times that cannot be compared, such as missing ones, are for the server to judge.
     with suppress(TypeError):
-        if (
-            settings["ordered"] is not False
-            and times[0] > times[-1]
-            and all(a >= b for a, b in pairwise(times))
-        ):
-            raise ValueError(
-                f"the rows are newest first, and too many to send at once: sort them by {time[0]!r}"
-            )
+        if settings["ordered"] is not False and times[0] > times[-1] and all(a >= b for a, b in pairwise(times)):
+            raise ValueError(f"the rows are newest first, and too many to send at once: sort them by {time[0]!r}")
 
 
 def _ask_of_chunk(model: Named, call: Call, rows_before: int) -> Plan[Json]:
@@ -213,9 +207,7 @@ def _ask_of_chunk(model: Named, call: Call, rows_before: int) -> Plan[Json]:
     except LivegraftError as error:
         error.applied = rows_before
         if rows_before and isinstance(error, ServerError):
-            error.message = (
-                f"{_renumbered(error.message, rows_before)} (the first {rows_before} rows went through)"
-            )
+            error.message = f"{_renumbered(error.message, rows_before)} (the first {rows_before} rows went through)"
         raise
 
 

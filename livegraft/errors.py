@@ -36,6 +36,4 @@ class Unreachable(LivegraftError):
     @classmethod
     def of(cls, error: httpx.TransportError) -> Self:
         url = error.request.url
-        return cls(
-            f"no answer from {url.scheme}://{url.netloc.decode()}: {str(error) or type(error).__name__}"
-        )
+        return cls(f"no answer from {url.scheme}://{url.netloc.decode()}: {str(error) or type(error).__name__}")

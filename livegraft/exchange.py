@@ -81,9 +81,7 @@ class Connection(Generic[Http]):
         try:
             return dict(response.json())
         except (ValueError, TypeError):
-            raise ServerError(
-                "the reply is not JSON: is that a livegraft server?", response.status_code
-            ) from None
+            raise ServerError("the reply is not JSON: is that a livegraft server?", response.status_code) from None
 
 
 def pause(attempt: int) -> float:

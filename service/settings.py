@@ -85,9 +85,7 @@ class Settings(BaseModel):
             if self.reserved.count(name) > 1:
                 raise ValueError(f"column {shown(name)} can be only one of target, time, stream and {ID}")
             if self.columns.get(name) in ("ignore", "past"):
-                raise ValueError(
-                    f"column {shown(name)} is not an input, so it cannot be {self.columns[name]!r}"
-                )
+                raise ValueError(f"column {shown(name)} is not an input, so it cannot be {self.columns[name]!r}")
         if self.task == "regression" and self.columns.get(self.target) == "category":
             raise ValueError("a target that is a category needs the task 'classification'")
         return self

@@ -107,9 +107,7 @@ def _perceptron(f: Frame, m: Module, t: int) -> None:
     wide, narrow = int(f.args[m.args + _HEADER]), int(f.args[m.args + _HEADER + 1])
     first, last = _members(f, m, t)
     totals = _zeros(f, MAX_INPUTS, outputs)
-    start = (
-        m.args + _HEADER + 2 + first * ((m.inputs + 1) * wide + (wide + 1) * narrow + (narrow + 1) * outputs)
-    )
+    start = m.args + _HEADER + 2 + first * ((m.inputs + 1) * wide + (wide + 1) * narrow + (narrow + 1) * outputs)
     for _ in range(first, last):
         below = values
         for layer in range(2):

@@ -87,9 +87,7 @@ def _gated(f: Frame, m: Module, t: int) -> None:
 
 
 def _sizes(inputs: float, units: float) -> tuple[int, int]:
-    return whole(inputs, "the number of inputs", 1, MAX_INPUTS), whole(
-        units, "the number of units", 1, MAX_UNITS
-    )
+    return whole(inputs, "the number of inputs", 1, MAX_INPUTS), whole(units, "the number of units", 1, MAX_UNITS)
 
 
 def _dense_shape(inputs: float, units: float, transfer: float, *weights: float) -> Shape:

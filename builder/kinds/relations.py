@@ -90,7 +90,7 @@ def _first_place(rows: int, columns: int, layers: int, pieces: int, *places: int
 
 
 KINDS = (
-    Kind("not", lambda: Shape(1), _not, "whether not {all}"),
+    Kind("not", lambda: Shape(1), _not, "whether {all} is false"),
     Kind("equals", lambda value: Shape(1), _equals, "whether {all} is {args[0]}", (2,)),
     Kind("count", _set_shape, _count, "how many of {all} hold", (3,)),
     Kind("all", _set_shape, _all, "whether {all} all hold", (2,)),

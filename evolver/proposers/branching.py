@@ -227,9 +227,7 @@ def fit_tree(evidence: Evidence) -> list[Find]:
         if _trained(values, truths, _GLANCE_ROWS, patience, random).noise > _PROMISING * to_beat:
             return []
     patience = round(PATIENCE * min(evidence.brief.effort, 8) / (1 if is_tiny else 4))
-    fit = Trainer(values, truths, random).settled(
-        _trained(values, truths, _TRAINING_ROWS, patience, random).tree
-    )
+    fit = Trainer(values, truths, random).settled(_trained(values, truths, _TRAINING_ROWS, patience, random).tree)
     # The network's errors were made while it learned, so it has paid for some weights already.
     is_better = fit.length - fit.cost / 2 < len(labels) * math.log(to_beat)
     if len(fit.tree.parents) == 1 or not is_better or _could_be_luck(fit, values, truths, random):

@@ -29,9 +29,7 @@ def clues(live: Trial, survey: Survey, numbers: list[str], found: list[str]) -> 
     errors = (weights * pulls)[rows]
     specs = [f"{signals[first]} {signals[second]} mul" for first, second in _products(values, errors)]
     if survey.is_ordered and numbers:
-        specs += [
-            f"{numbers[at]} {word('lag', lag)}" for at, lag in _echoes(values[: len(numbers)], errors) if lag
-        ]
+        specs += [f"{numbers[at]} {word('lag', lag)}" for at, lag in _echoes(values[: len(numbers)], errors) if lag]
     return specs
 
 

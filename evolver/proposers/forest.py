@@ -91,9 +91,7 @@ def _boost(
             slopes = pulls[member], curvatures[member]
             sample = _sample(*slopes, size, luck[random.integers(count) :])
             inputs[member], cuts[member] = _split(bins, *sample, tried.astype(np.int32), inputs.shape[1])
-            leaves[member] = _fill(
-                bins, *slopes, inputs[member], cuts[member], _SHRINKAGE / length, margins[member]
-            )
+            leaves[member] = _fill(bins, *slopes, inputs[member], cuts[member], _SHRINKAGE / length, margins[member])
         trees.append((inputs, cuts, leaves))
     return trees[: np.argmin(losses)]
 

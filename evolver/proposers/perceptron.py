@@ -29,10 +29,7 @@ def fit_perceptron(evidence: Evidence) -> list[Find]:
         return []
     centres, spreads = lesson.values.mean(axis=0), lesson.values.std(axis=0)
     gains = np.where(spreads > 1e-5, 1 / np.maximum(spreads, 1e-5), 0).astype(np.float32)
-    steps = int(
-        np.clip(_EPOCHS * len(lesson.values) // _BATCH, _MIN_STEPS, _MAX_STEPS)
-        * min(evidence.brief.effort, 8)
-    )
+    steps = int(np.clip(_EPOCHS * len(lesson.values) // _BATCH, _MIN_STEPS, _MAX_STEPS) * min(evidence.brief.effort, 8))
     layers = _train(lesson, (lesson.values - centres) * gains, max(steps, _CHECKS), evidence.random)
     if layers is None:
         return []
@@ -42,22 +39,14 @@ def fit_perceptron(evidence: Evidence) -> list[Find]:
     first[:, 0] -= centres @ first[:, 1:]
     parts = first, layers[1], layers[2] * lesson.unit
     weights = np.concatenate([part.reshape(MEMBERS, -1) for part in parts], axis=1)
-    return [
-        Find(
-            lesson.spec(
-                "perceptron", lesson.inputs, layers[0].shape[2], layers[1].shape[2], *rounded(weights)
-            )
-        )
-    ]
+    return [Find(lesson.spec("perceptron", lesson.inputs, layers[0].shape[2], layers[1].shape[2], *rounded(weights)))]
 
 
 def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:
     """The layers, [member, bias and then each input, unit], when their loss on unseen labels was lowest."""
     outputs = lesson.truths.shape[1]
     widths = values.shape[1], *(_UNITS if outputs < _MANY else _UNITS_FOR_MANY), outputs
-    adam = Adam(
-        [(MEMBERS, below + 1, above) for below, above in itertools.pairwise(widths)], steps, _RATE, _DECAY
-    )
+    adam = Adam([(MEMBERS, below + 1, above) for below, above in itertools.pairwise(widths)], steps, _RATE, _DECAY)
     for layer in adam.weights[:-1]:
         layer[:] = random.normal(0, layer.shape[1] ** -0.5, layer.shape)
     values = np.column_stack([np.ones(len(values), np.float32), values])
@@ -69,11 +58,11 @@ def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Genera
     chances = (1 + _EMPHASIS * sizes / (sizes.mean() + 1e-9)) / (1 + _EMPHASIS)
     weights = (lesson.weights / chances).astype(np.float32)
     draws = (random.permutation(_evenly(rows, chances[rows], steps * _BATCH)) for rows in seen)
-    batches = np.stack([rows.reshape(steps, _BATCH) for rows in draws], axis=1)
+    batches: Rows = np.stack([rows.reshape(steps, _BATCH) for rows in draws], axis=1)
     best, least = None, lesson.loss(lesson.answers(lesson.offsets))
     for part in np.array_split(batches, _CHECKS):
         for rows in part:
-            below, slopes, margins = _forward(adam.weights, values.take(rows, axis=0))
+            below, slopes, margins = _forward(adam.weights, np.asarray(values.take(rows, axis=0)))
             answers = lesson.answers(margins + lesson.offsets.take(rows, axis=0))
             errors = (answers - lesson.truths.take(rows, axis=0)) * weights.take(rows)[:, :, None]
             for index in (2, 1, 0):
@@ -89,9 +78,7 @@ def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Genera
 
 def _evenly(rows: Rows, chances: Numbers, count: int) -> Rows:
     """`count` rows, each as often as its chance says."""
-    return np.repeat(
-        rows, np.diff(np.round(np.append(0, chances).cumsum() * count / chances.sum())).astype(int)
-    )
+    return np.repeat(rows, np.diff(np.round(np.append(0, chances).cumsum() * count / chances.sum())).astype(int))
 
 
 def _forward(layers: list[Signals], values: Signals) -> tuple[list[Signals], list[Signals], Signals]:

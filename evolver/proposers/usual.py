@@ -61,9 +61,7 @@ def _history(survey: Survey, numbers: list[str]) -> list[str]:
         # How far the newest known label was from its own earlier season, which may carry over to this row.
         lag = season * (survey.delay // season + 1)
         surprise = f"last y[{lag + survey.delay + 1}] sub"
-        specs += [
-            f"{surprise} {then}".strip() for then in ("", "ema[0.2]", "ema[0.05]", f"ema[0.1] y[{lag}] mul")
-        ]
+        specs += [f"{surprise} {then}".strip() for then in ("", "ema[0.2]", "ema[0.05]", f"ema[0.1] y[{lag}] mul")]
     for number in numbers:
         specs += [f"{number} diff", f"{number} ema[0.2]"]
         if len(numbers) <= _FEW_COLUMNS:
@@ -82,9 +80,7 @@ def _history(survey: Survey, numbers: list[str]) -> list[str]:
 
 def _repeats(survey: Survey) -> list[str]:
     specs = [drawers("last"), drawers(memory=20), changes("last", "last"), changes("last", "last streak")]
-    specs += [drawers(label) for label in survey.labels()[1:8]] + [
-        changes(label) for label in survey.labels()[1:8]
-    ]
+    specs += [drawers(label) for label in survey.labels()[1:8]] + [changes(label) for label in survey.labels()[1:8]]
     specs += [drawers("last", label) for label in survey.labels()[1:3]]
     if survey.numbers:
         moved = " ".join([*survey.numbers, word("moved", len(survey.numbers))])

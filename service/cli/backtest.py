@@ -78,9 +78,7 @@ def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch",
     history = convert(table, settings, Schema(), "learn")
     unseen = None
     if test:
-        unseen = convert(
-            read_table(test.read_bytes(), form_of_path(test)), settings, history.schema, "predict"
-        )
+        unseen = convert(read_table(test.read_bytes(), form_of_path(test)), settings, history.schema, "predict")
     return history, unseen, summarise(table, history, settings)
 
 

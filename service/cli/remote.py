@@ -113,9 +113,7 @@ def watch(
                 print(json.dumps(event), flush=True)
             else:
                 first, *details = plain_words.event(event)
-                say_all(
-                    [f"{plain_words.clock(event['time'])}  {event['model'] or 'server'}: {first}", *details]
-                )
+                say_all([f"{plain_words.clock(event['time'])}  {event['model'] or 'server'}: {first}", *details])
 
 
 def status(

@@ -26,9 +26,7 @@ def _given_settings(
     ] = None,
     time: Annotated[Names, _option("The timestamp; repeat it for a date and an hour.", "COL")] = None,
     timezone: Annotated[str | None, _option("The zone of the clock, such as Europe/Oslo.", "ZONE")] = None,
-    day_first: Annotated[
-        bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")
-    ] = None,
+    day_first: Annotated[bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")] = None,
     decimal: Annotated[Literal[".", ","] | None, _option("How to read 1,234.", "MARK")] = None,
     stream: Annotated[str | None, _option("The column that names each row's entity.", "COL")] = None,
     ordered: Annotated[

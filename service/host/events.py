@@ -116,14 +116,10 @@ class Events:
             after = page[-1].id if page else reached
 
     async def _next_page(self, model: str | None, after: int) -> list[Event]:
-        return await self._store.read(
-            lambda connection: _page(connection, model, after, 256, _FOLLOW_PAGE_BYTES)
-        )
+        return await self._store.read(lambda connection: _page(connection, model, after, 256, _FOLLOW_PAGE_BYTES))
 
 
-def _page(
-    connection: sqlite3.Connection, model: str | None, after: int, limit: int, room: int
-) -> list[Event]:
+def _page(connection: sqlite3.Connection, model: str | None, after: int, limit: int, room: int) -> list[Event]:
     of_model = "" if model is None else "AND model = :model"
     query = f"SELECT id, type, model, data FROM events WHERE id > :after {of_model} ORDER BY id LIMIT :limit"
     values = {"model": model, "after": max(0, min(after, _LARGEST_ID)), "limit": min(limit, _LARGEST_ID)}

@@ -173,12 +173,7 @@ class Host:
         return hosted
 
     def _require_room_for(self, name: str) -> None:
-        if (
-            not 0 < len(name) <= MAX_MODEL_NAME_LENGTH
-            or "/" in name
-            or not name.isprintable()
-            or name in (".", "..")
-        ):
+        if not 0 < len(name) <= MAX_MODEL_NAME_LENGTH or "/" in name or not name.isprintable() or name in (".", ".."):
             raise Refused(f"a model's name is 1 to {MAX_MODEL_NAME_LENGTH} printable characters without '/'")
         if name in self._models or name in self._damaged:
             raise Conflict(f"model {name!r} exists already; delete it first")

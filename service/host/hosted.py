@@ -77,9 +77,7 @@ class HostedModel:
             return await self._writes.predict(unless_grown(batch, schema, rows), count, coverage)
         if model.schema is not schema or count > self._predict_pace.inline_rows:
             self._access.admit()
-            return await self.writer.to_the_end(
-                self._predict_many(unless_grown(batch, schema, rows), coverage)
-            )
+            return await self.writer.to_the_end(self._predict_many(unless_grown(batch, schema, rows), coverage))
         if count == 1:
             return model.version, model.predict(batch, coverage)
         answers, seconds = timed(model.predict, batch, coverage)

@@ -20,8 +20,7 @@ PIECE_BYTES = 1 << 19
 _ROW_BYTES = 512
 _DELETE_PIECE = "DELETE FROM pieces WHERE bundle = ? AND number = ?"
 _LEFTOVERS = (
-    "SELECT bundle, number FROM pieces"
-    " WHERE NOT EXISTS (SELECT 1 FROM records WHERE records.bundle = pieces.bundle)"
+    "SELECT bundle, number FROM pieces WHERE NOT EXISTS (SELECT 1 FROM records WHERE records.bundle = pieces.bundle)"
 )
 
 

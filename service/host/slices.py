@@ -28,15 +28,11 @@ class Pace:
             rate = rows / max(seconds, 1e-9)
             # Growth is gradual, as rows that were cheap (duplicates, say) tell little about the next.
             self.slice_rows = max(1, min(int(rate * _SLICE_SECONDS), 2 * self.slice_rows, _SLICE_ROWS))
-            self.inline_rows = max(
-                1, min(int(rate * _INLINE_SECONDS), self.slice_rows, self._max_inline_rows)
-            )
+            self.inline_rows = max(1, min(int(rate * _INLINE_SECONDS), self.slice_rows, self._max_inline_rows))
         return seconds
 
 
-async def in_slices(
-    writer: Writer, pace: Pace, batch: Batch, work: Callable[[Batch], T]
-) -> tuple[list[T], float]:
+async def in_slices(writer: Writer, pace: Pace, batch: Batch, work: Callable[[Batch], T]) -> tuple[list[T], float]:
     """The result of each slice, and the CPU-seconds of all. The caller holds the model."""
     results: list[T] = []
     start, total = 0, 0.0

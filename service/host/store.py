@@ -127,9 +127,7 @@ class Store:
     async def read(self, reading: Callable[[sqlite3.Connection], T]) -> T:
         """For short reads of what is committed."""
         try:
-            return await asyncio.get_running_loop().run_in_executor(
-                self._reader, reading, self._read_connection
-            )
+            return await asyncio.get_running_loop().run_in_executor(self._reader, reading, self._read_connection)
         except sqlite3.Error as error:
             raise Unavailable(f"the store cannot be read: {error}") from error
 
@@ -186,9 +184,7 @@ class Store:
         statements: list[Statement] = []
         for cursor, position, entries in group.runs:
             data = msgspec.msgpack.encode(entries)
-            statements.append(
-                (INSERT_RECORD, (cursor.model, JOURNAL, position, zlib.crc32(data), None, data))
-            )
+            statements.append((INSERT_RECORD, (cursor.model, JOURNAL, position, zlib.crc32(data), None, data)))
         statements += group.statements
         # Each call into SQLite must win the interpreter back from the event loop, so make few.
         if len(statements) == 1:

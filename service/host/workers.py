@@ -94,9 +94,7 @@ class Worker:
             error, result = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             process.kill()
-            raise WorkerFailed(
-                f"a search worker ended with code {process.wait()}, and was replaced"
-            ) from None
+            raise WorkerFailed(f"a search worker ended with code {process.wait()}, and was replaced") from None
         if error is not None:
             raise WorkerFailed(error)
         return result
@@ -157,9 +155,7 @@ class Workers:
         seconds = self.round_seconds * patience
         first = team[0]
         if self._scheduler:
-            return await first.call(
-                "service.host.cluster:run_round", window, (brief, self._scheduler), seconds
-            )
+            return await first.call("service.host.cluster:run_round", window, (brief, self._scheduler), seconds)
         if len(team) == 1:
             return await first.call("evolver.rounds:run_round", window, (brief,), seconds)
         calls = [

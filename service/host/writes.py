@@ -78,9 +78,7 @@ class Writes:
 
     async def _learn_in_slices(self, model: Model, batch: Batch, skip: bool) -> tuple[Receipt, float]:
         try:
-            parts, seconds = await in_slices(
-                self._writer, self._pace, batch, lambda part: model.learn(part, skip)[:3]
-            )
+            parts, seconds = await in_slices(self._writer, self._pace, batch, lambda part: model.learn(part, skip)[:3])
         except BaseException:
             self._writer.distrust()
             raise

@@ -27,9 +27,7 @@ def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys(
-            (Refused, RequestValidationError, HTTPException, Exception), _handle
-        ),
+        exception_handlers=dict.fromkeys((Refused, RequestValidationError, HTTPException, Exception), _handle),
     )
     app.state.traffic, app.state.started = traffic, started
     for routes in (models, rows, networks, events, inference, operations):

@@ -27,9 +27,7 @@ def run(options: ServeOptions, listener: socket.socket, on_ready: Callable[[str]
     uvloop.run(_serve(options, listener, on_ready))
 
 
-async def _serve(
-    options: ServeOptions, listener: socket.socket, on_ready: Callable[[str], None] | None
-) -> None:
+async def _serve(options: ServeOptions, listener: socket.socket, on_ready: Callable[[str], None] | None) -> None:
     host = Host(options.data, options.evolvers, options.scheduler)
     tokens = (token.get_secret_value().encode() for token in (options.token, options.read_token))
     gateway = Gateway(host, Access(*tokens))

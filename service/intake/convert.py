@@ -31,9 +31,7 @@ Purpose = Literal["learn", "predict", "forecast"]
 _BULK_BYTES = 4096
 
 
-def convert(
-    table: Table, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
-) -> Batch:
+def convert(table: Table, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False) -> Batch:
     """With `skip`, bad rows are listed in the batch and leave no other trace. Without, they are refused."""
     table = with_known_names(table, settings, schema)
     if purpose == "learn" and len(table) > len(table.broken):
@@ -55,16 +53,12 @@ def convert(
     return replace(batch, rejected=tuple(sorted(rejected, key=lambda each: each.row)))
 
 
-def convert_json(
-    rows: list[Any], settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
-) -> Batch:
+def convert_json(rows: list[Any], settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False) -> Batch:
     batch = _shortcuts(settings, schema).familiar.convert(rows, purpose)
     return convert(table_of_rows(rows), settings, schema, purpose, skip=skip) if batch is None else batch
 
 
-def convert_body(
-    data: bytes, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False
-) -> Batch:
+def convert_body(data: bytes, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False) -> Batch:
     """From the JSON of a request: `{"rows": [...]}` or a bare array."""
     if len(data) > PIECE_BYTES:
         return convert(table_of_pieces(pieces_of_json(data)), settings, schema, purpose, skip=skip)
@@ -134,9 +128,7 @@ def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, fa
         labels, schema = read_labels(table, settings, schema, faults)
     values, schema = read_inputs(table, settings, schema, faults, grow=purpose == "learn" or any(ids))
     default = default_label(settings, schema)
-    return Batch(
-        schema, values, labels, times, table.numbers, streams, ids if any(ids) else None, label_only, default
-    )
+    return Batch(schema, values, labels, times, table.numbers, streams, ids if any(ids) else None, label_only, default)
 
 
 def _names(table: Table, column: str, faults: Faults) -> list[str]:

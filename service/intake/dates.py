@@ -103,12 +103,7 @@ def _clock(text: str) -> tuple[timedelta, tzinfo | None]:
             raise ValueError
         hour, minute = int(match["hour"]), int(match["minute"] or 0)
         second = float((match["second"] or "0").replace(",", "."))
-        if (
-            minute > 59
-            or second >= 61
-            or (hour, minute, second) > (24, 0, 0)
-            or (match["half"] and hour > 12)
-        ):
+        if minute > 59 or second >= 61 or (hour, minute, second) > (24, 0, 0) or (match["half"] and hour > 12):
             raise ValueError
         if match["half"]:
             hour = hour % 12 + (12 if match["half"] == "p" else 0)

@@ -83,16 +83,12 @@ def _read_with_csv(data: bytes, separator: str, header: Sequence[str], above: in
                     if not reach(row) and (width > 1 or row != [""]):
                         continue
                     if reach(row) > width:
-                        broken[number] = (
-                            f"{reach(row)} values under {width} column names; is a quote missing?"
-                        )
+                        broken[number] = f"{reach(row)} values under {width} column names; is a quote missing?"
                     row = row[:width] + [""] * (width - len(row))
                 numbers.append(number)
                 yield row
         except csv.Error as error:
-            raise Refused(
-                f"row {number + 1}: a quote is out of place or a value too long ({error})"
-            ) from None
+            raise Refused(f"row {number + 1}: a quote is out of place or a value too long ({error})") from None
 
     columns: Sequence[Cells]
     if len(data) > _POLARS_BYTES:
@@ -113,9 +109,7 @@ def _compactly(rows: Iterator[list[str]], width: int) -> Sequence[Cells]:
     return columns
 
 
-def _read_with_polars(
-    data: bytes, separator: str, header: Sequence[str], above: int, notes: list[str]
-) -> Table | None:
+def _read_with_polars(data: bytes, separator: str, header: Sequence[str], above: int, notes: list[str]) -> Table | None:
     """None for a file on which the two readers could differ."""
     import polars as pl
 

@@ -111,9 +111,7 @@ class Familiar:
         label_only = None
         if names and learns:
             is_bare = self._not_inputs.issuperset
-            label_only = np.array(
-                [bool(name) and is_bare(row) for name, row in zip(names, rows, strict=True)]
-            )
+            label_only = np.array([bool(name) and is_bare(row) for name, row in zip(names, rows, strict=True)])
         elif names:
             label_only = np.zeros(count, np.bool_)
         try:
@@ -126,24 +124,16 @@ class Familiar:
         else:
             labels = _ONE_NAN.repeat(count)
         numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
-        return Batch(
-            self._schema, values, labels, times, numbers, streams, names, label_only, self._default_label
-        )
+        return Batch(self._schema, values, labels, times, numbers, streams, names, label_only, self._default_label)
 
-    def _read(
-        self, rows: Rows, grow: bool
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64], list[str] | None]:
+    def _read(self, rows: Rows, grow: bool) -> tuple[NDArray[np.float64], NDArray[np.float64], list[str] | None]:
         count = len(rows)
         if count == 1:
             packed = self._pack(*self._numbers_of(rows[0]))
         else:
             packed = b"".join(starmap(self._pack, map(self._numbers_of, rows)))
         values = np.ndarray((count, self._width), _FLOAT, bytearray(packed))
-        if (
-            count > 1
-            or self._missing.numbers
-            or packed.find(_PLUS_INFINITY) + packed.find(_MINUS_INFINITY) > -2
-        ):
+        if count > 1 or self._missing.numbers or packed.find(_PLUS_INFINITY) + packed.find(_MINUS_INFINITY) > -2:
             blank_missing(values, self._missing)
         for index, cell_of, code in self._categories[grow]:
             if count == 1:
@@ -183,9 +173,7 @@ class Familiar:
     def _read_labels(self, rows: Rows) -> NDArray[np.float64]:
         cells = [row[self._target] for row in rows]
         if self._schema.task == "classification":
-            return np.array(
-                [self._labels[cell] if cell in self._labels else self._index(cell) for cell in cells]
-            )
+            return np.array([self._labels[cell] if cell in self._labels else self._index(cell) for cell in cells])
         if self._schema.task is None or not {int, float, type(None)}.issuperset(map(type, cells)):
             raise _News
         labels = np.array(cells, _FLOAT)

@@ -90,9 +90,7 @@ def _first_value(table: Table, name: str, settings: Settings, reader: NumberRead
     """A column joins the schema with its first value that shows its kind."""
     cells = table.columns[name]
     if settings.columns.get(name) == "category":
-        blank = (
-            isinstance(cell, str | float | int | None) and reader.missing.is_absent(cell) for cell in cells
-        )
+        blank = (isinstance(cell, str | float | int | None) and reader.missing.is_absent(cell) for cell in cells)
     else:
         blank = (cell is None or cell == "" or reader.is_blank(cell) for cell in cells)
     return next((row for row, is_blank in enumerate(blank) if not is_blank), None)

@@ -45,9 +45,7 @@ def default_label(settings: Settings, schema: Schema) -> float:
     return math.nan if number is None else number
 
 
-def read_labels(
-    table: Table, settings: Settings, schema: Schema, faults: Faults
-) -> tuple[NDArray[np.float64], Schema]:
+def read_labels(table: Table, settings: Settings, schema: Schema, faults: Faults) -> tuple[NDArray[np.float64], Schema]:
     reader = NumberReader(table, settings, faults)
     if schema.task is None and (task := _task_shown(table, settings.target, reader)):
         schema = with_stated_task(settings, replace(schema, task=task))

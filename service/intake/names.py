@@ -47,13 +47,9 @@ def check_stated_columns(table: Table, settings: Settings) -> None:
     for name in sorted(stated - {*table.columns, *settings.reserved})[:_LISTED]:
         nearest = _nearest(name, others, _MISSPELT)
         if nearest and re.sub(r"\d", "", nearest) != re.sub(r"\d", "", name):
-            raise Refused(
-                f"the settings name a column {shown(name)} that no row has; the nearest is {shown(nearest)}"
-            )
+            raise Refused(f"the settings name a column {shown(name)} that no row has; the nearest is {shown(nearest)}")
 
 
 def _nearest(name: str, names: Iterable[str], likeness: float) -> str | None:
     spellings = {loosely(each)[:64]: each for each in names}
-    return next(
-        (spellings[match] for match in get_close_matches(loosely(name)[:64], spellings, 1, likeness)), None
-    )
+    return next((spellings[match] for match in get_close_matches(loosely(name)[:64], spellings, 1, likeness)), None)

@@ -72,9 +72,7 @@ class NumberReader:
             return numbers
         cells = self._table.columns[name]
         mark = self._stated_mark or decimal_mark(listed(cells)) or self._table.decimal
-        read = self._faults.read(
-            self._table, name, cells, lambda cell: self._number(cell, mark, advice), math.nan
-        )
+        read = self._faults.read(self._table, name, cells, lambda cell: self._number(cell, mark, advice), math.nan)
         return blank_missing(read, self.missing)
 
     def is_mostly_numbers(self, name: str) -> bool:

@@ -61,9 +61,7 @@ class _Thrift:
             return fields
         if kind in (_LIST, _SET):
             head = self._byte()
-            return [
-                self._value(head & 15, depth + 1) for _ in range(head >> 4 if head < 240 else self._varint())
-            ]
+            return [self._value(head & 15, depth + 1) for _ in range(head >> 4 if head < 240 else self._varint())]
         skipped = self._varint() if kind == _BINARY else {_TRUE: 1, _FALSE: 1, _BYTE: 1, _DOUBLE: 8}[kind]
         self.place += skipped
         return None

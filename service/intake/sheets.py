@@ -65,9 +65,7 @@ def table_of_sheet(
     check_names(names)
     marks = {decimal_mark(listed(cells[:TOP_ROWS])) for cells in kept} - {None}
     decimal = marks.pop() if len(marks) == 1 else None
-    table = Table(
-        dict(zip(names, kept, strict=True)), numbers, is_sheet=True, decimal=decimal, notes=tuple(notes)
-    )
+    table = Table(dict(zip(names, kept, strict=True)), numbers, is_sheet=True, decimal=decimal, notes=tuple(notes))
     return _without_totals(_without_dashes(table))
 
 

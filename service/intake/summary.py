@@ -75,13 +75,9 @@ def _inputs(table: Table, batch: Batch, settings: Settings) -> list[str]:
         "With missing values": [column.name for column, gaps in zip(columns, has_gaps, strict=True) if gaps],
         "Empty": [name for name in input_names(table, settings) if name not in names],
         "Ignored": [name for name in table.columns if settings.columns.get(name) == "ignore"],
-        "Named in the settings but not in the file": [
-            name for name in settings.columns if name not in table.columns
-        ],
+        "Named in the settings but not in the file": [name for name in settings.columns if name not in table.columns],
         "Dates read as categories (set time to use them)": [
-            column.name
-            for column in columns
-            if column.values and not settings.time and _is_date(column.values[0])
+            column.name for column in columns if column.values and not settings.time and _is_date(column.values[0])
         ],
     }
     return [f"{title}: {_listed(group)}" for title, group in groups.items() if group]

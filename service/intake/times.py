@@ -139,9 +139,7 @@ class Clock:
         return moment.replace(tzinfo=None)
 
 
-def read_times(
-    table: Table, settings: Settings, schema: Schema, faults: Faults
-) -> tuple[NDArray[np.float64], Schema]:
+def read_times(table: Table, settings: Settings, schema: Schema, faults: Faults) -> tuple[NDArray[np.float64], Schema]:
     if not any(name in table.columns for name in settings.time):
         return np.full(len(table), np.nan), schema
     parts = [listed(table.columns.get(name, [None] * len(table))) for name in settings.time]
@@ -151,9 +149,7 @@ def read_times(
     if (seconds := Clock(settings, schema).plain(stamps)) is not None:
         return np.array(seconds, np.float64), schema
     schema = _with_offset(stamps, settings, _with_day_order(parts[0], settings, schema))
-    return faults.read(
-        table, " + ".join(settings.time), stamps, Clock(settings, schema).seconds, math.nan
-    ), schema
+    return faults.read(table, " + ".join(settings.time), stamps, Clock(settings, schema).seconds, math.nan), schema
 
 
 def format_times(times: Iterable[float], settings: Settings, schema: Schema) -> list[str | float | None]:
@@ -209,17 +205,13 @@ def _form(parts: tuple[Any, ...], settings: Settings) -> TimeForm:
     if len(parts) > 1:
         return "date"
     first, last = _UNIX_SECONDS
-    return next(
-        (form for form, unit in _UNIX_UNITS.items() if form and first <= number / unit <= last), "number"
-    )
+    return next((form for form, unit in _UNIX_UNITS.items() if form and first <= number / unit <= last), "number")
 
 
 def _with_day_order(dates: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
     if schema.time_form != "date" or settings.day_first is not None or schema.day_first is not None:
         return schema
-    proofs = (
-        shows_day_first(date) for date in dict.fromkeys(dates) if type(date) is str and date[4:5] != "-"
-    )
+    proofs = (shows_day_first(date) for date in dict.fromkeys(dates) if type(date) is str and date[4:5] != "-")
     day_first = next((proof for proof in proofs if proof is not None), None)
     return schema if day_first is None else replace(schema, day_first=day_first)
 

@@ -19,9 +19,7 @@ def base_subnets(before: Scales, after: Scales, delay: int) -> list[Subnet]:
     if after.is_ordered and after.target.is_known and not before.target.is_known:
         newest = newest_label(delay, after.target.classes)
         specs.append(changes(newest, memory=1000) if after.target.classes else newest)
-    new = [
-        column for column in after.columns if column.name in after.inputs and column.name not in before.inputs
-    ]
+    new = [column for column in after.columns if column.name in after.inputs and column.name not in before.inputs]
     reads = [drawers(word("key", each.name)) if each.is_category else word("x", each.name) for each in new]
     specs += [" ".join(reads[at : at + _COLUMNS_A_SUBNET]) for at in range(0, len(reads), _COLUMNS_A_SUBNET)]
     return [Subnet(spec, "base") for spec in specs]

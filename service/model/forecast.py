@@ -44,10 +44,7 @@ def forecast(
     calibration: Calibration,
 ) -> tuple[list[str | None], Numbers, list[int], Numbers]:
     """The stream, time, horizon and answer of each row. Any thread may call it between two writes."""
-    if rows is None:
-        future = future_of_steps(track, steps or 1, streams, fill)
-    else:
-        future = future_of_rows(track, rows, fill)
+    future = future_of_steps(track, steps or 1, streams, fill) if rows is None else future_of_rows(track, rows, fill)
     rollout = Rollout(track.engine, track.line.delay)
     table = np.empty((len(future.lanes), track.line.classes or 3))
     for part in _parts(future):
@@ -114,9 +111,7 @@ def _waits(track: Track, lanes: Rows) -> Rows:
     streams, log = track.line.streams[lanes], track.log.steps
     positions = streams[:, Stream.LAST_POSITION].astype(np.intp)
     waits = np.where(positions == streams[:, Stream.SEEN], 0, track.line.delay)
-    logged = np.flatnonzero(
-        (positions < streams[:, Stream.SEEN]) & (log.first <= positions) & (positions < log.end)
-    )
+    logged = np.flatnonzero((positions < streams[:, Stream.SEEN]) & (log.first <= positions) & (positions < log.end))
     if len(logged):
         logged = logged[np.argsort(positions[logged])]
         waits[logged] = streams[logged, Stream.SLOT] - log.rows_at(positions[logged])[:, Step.SLOT]

@@ -29,9 +29,7 @@ class Graft:
         if not (0 <= challenger.warm_from <= track.rows and 0 <= challenger.awaited_from <= track.rows):
             raise Refused("the challenger is unsound: it is for other rows")
         if is_forced:
-            arrays = {
-                name: np.nan_to_num(each, posinf=0, neginf=0) for name, each in challenger.readout.items()
-            }
+            arrays = {name: np.nan_to_num(each, posinf=0, neginf=0) for name, each in challenger.readout.items()}
             challenger = replace(challenger, readout=arrays)
         elif not all(np.isfinite(array).all() for array in challenger.readout.values()):
             raise Refused("the challenger is unsound: its weights are not finite")

@@ -60,9 +60,7 @@ def _fleet_rows(track: Track) -> int:
 def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[Subnets]:
     """The networks that seem to have done better."""
     (loss, baseline), rivals = _typical_losses(recent), []
-    if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION + 3 * _fleet_rows(
-        track
-    ):
+    if lineage.predecessor is not None and track.labels - lineage.swapped_at <= PROBATION + 3 * _fleet_rows(track):
         before = track.log.labels.cursor(lineage.swapped_at - _MOST).read(lineage.swapped_at)
         old_loss, old_baseline = _typical_losses(before)
         # Rows that are harder for the baseline too, such as those of larger streams, excuse as much.

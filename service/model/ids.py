@@ -92,9 +92,7 @@ class Ids:
         positions, digests, labels = array_of(tree["known"], np.float64, (len(tree["names"]), 3)).T
         require(((positions >= oldest) & (positions < rows) & (np.abs(digests) < 2**53)).all(), "an id's row")
         require(all(isinstance(name, str) for name in tree["names"]), "an id")
-        known = zip(
-            positions.astype(int).tolist(), digests.astype(int).tolist(), labels.tolist(), strict=True
-        )
+        known = zip(positions.astype(int).tolist(), digests.astype(int).tolist(), labels.tolist(), strict=True)
         self._known = dict(zip(tree["names"], known, strict=True))
         self._order = deque(sorted((known[0], name) for name, known in self._known.items()))
 
@@ -125,9 +123,7 @@ def _digests(batch: Batch) -> list[int]:
     counts = np.array([not column.is_past for column in batch.schema.columns], np.bool_)
     digests: list[int] = _digest(batch.values, batch.times, counts).tolist()
     if batch.streams:
-        return [
-            digest ^ int(category_code(name)) for digest, name in zip(digests, batch.streams, strict=True)
-        ]
+        return [digest ^ int(category_code(name)) for digest, name in zip(digests, batch.streams, strict=True)]
     return digests
 
 
@@ -142,9 +138,7 @@ def _digest(values: Numbers, times: Numbers, counts: NDArray[np.bool_]) -> NDArr
             cell[0] = values[row, place - 1] if place else times[row]
             if not math.isnan(cell[0]) and (place == 0 or counts[place - 1]):
                 # Zero has two signs.
-                code = (bits[0] if cell[0] else np.uint64(0)) ^ np.uint64(place + 1) * np.uint64(
-                    0x9E3779B97F4A7C15
-                )
+                code = (bits[0] if cell[0] else np.uint64(0)) ^ np.uint64(place + 1) * np.uint64(0x9E3779B97F4A7C15)
                 code = (code ^ (code >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
                 total += (code ^ (code >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
         digests[row] = total >> np.uint64(12)

@@ -97,9 +97,7 @@ class Ledger:
         """The first row with at least this value, in a field that never falls."""
         for block in reversed(self._blocks):
             if block.count and block.cells[0, field] < value:
-                return max(
-                    block.first + int(np.searchsorted(block.cells[: block.count, field], value)), self.first
-                )
+                return max(block.first + int(np.searchsorted(block.cells[: block.count, field], value)), self.first)
         return self.first
 
 

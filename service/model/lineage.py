@@ -30,9 +30,7 @@ class Lineage:
     # Subnet ids, and the count of labels until which each is barred.
     barred: dict[str, Count] = field(default_factory=dict)
 
-    def record(
-        self, old: tuple[Subnet, ...], challenger: Challenger, rows: int, labels: int
-    ) -> dict[str, Any]:
+    def record(self, old: tuple[Subnet, ...], challenger: Challenger, rows: int, labels: int) -> dict[str, Any]:
         """Returns the swap's event."""
         self.version, self.changed_at = self.version + 1, rows
         new, cause = challenger.subnets, challenger.cause

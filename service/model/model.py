@@ -147,16 +147,12 @@ class Model:
         if plan:
             self.ids.apply(plan)
 
-    def _write(
-        self, batch: Batch, start: int, stop: int, plan: Plan | None, coverage: float
-    ) -> list[Numbers]:
+    def _write(self, batch: Batch, start: int, stop: int, plan: Plan | None, coverage: float) -> list[Numbers]:
         track, tables = self.track, []
         while start < stop:
             count = min(stop - start, len(_ALL_ADVANCE))
             roles = plan.roles[start : start + count] if plan else _ALL_ADVANCE[:count]
-            taken, table, drifts, is_due = track.advance(
-                batch, start, roles, coverage, self.ids.oldest(track.rows)
-            )
+            taken, table, drifts, is_due = track.advance(batch, start, roles, coverage, self.ids.oldest(track.rows))
             start += taken
             tables.append(table)
             if drifts:
@@ -178,9 +174,7 @@ class Model:
 
     # Swaps
 
-    def plan_swap(
-        self, add: Sequence[str], remove: Sequence[str], if_version: int | None
-    ) -> Callable[[], Challenger]:
+    def plan_swap(self, add: Sequence[str], remove: Sequence[str], if_version: int | None) -> Callable[[], Challenger]:
         """Quick. What it returns is slow, and may run in any thread."""
         if if_version not in (None, self.version):
             raise Conflict(f"the network is at version {self.version}, not {if_version}")
@@ -193,10 +187,7 @@ class Model:
         """Each is a spec, or a subnet as an event gives it."""
         described = [{"spec": each} if isinstance(each, str) else each for each in specs]
         live = {subnet.spec: subnet.origin for subnet in self.subnets}
-        subnets = [
-            Subnet(each["spec"], each.get("origin") or live.get(each["spec"], "evolved"))
-            for each in described
-        ]
+        subnets = [Subnet(each["spec"], each.get("origin") or live.get(each["spec"], "evolved")) for each in described]
         return swaps.planned(self.track, self._window(), subnets, "rollback")
 
     def graft(self, challenger: Challenger) -> Graft:

@@ -91,9 +91,7 @@ def _jump(values: Numbers, old: Scale) -> Scale | None:
     return None if ((earlier >= low) & (earlier <= high)).any() else (centre, spread or old[1])
 
 
-def without_old_ranges(
-    steps: Numbers, labels: Numbers, scales: Scales, jumped_at: int
-) -> tuple[Numbers, Numbers]:
+def without_old_ranges(steps: Numbers, labels: Numbers, scales: Scales, jumped_at: int) -> tuple[Numbers, Numbers]:
     """What is wild now and from before a jump would dwarf the rest. Inputs become missing; labels go."""
     if not jumped_at:
         return steps, labels
@@ -128,9 +126,7 @@ def mended(scales: Scales, sample: Sample, schema: Schema, is_young: bool) -> Sc
     new = _with_target(scales if is_young else _with_step(scales, sample, schema), sample, schema)
     is_off = _LOOSE.is_exceeded(_scale(scales.target), _scale(new.target))
     if not is_off or (is_young and not _is_lost(scales.target, sample)):
-        new = replace(
-            new, target=new.target._replace(centre=scales.target.centre, spread=scales.target.spread)
-        )
+        new = replace(new, target=new.target._replace(centre=scales.target.centre, spread=scales.target.spread))
     if is_young:
         new = replace(new, target=new.target._replace(variation=scales.target.variation))
         return scales if repr(new.target) == repr(scales.target) else new
@@ -172,9 +168,7 @@ def _structure(scales: Scales) -> object:
 
 def _beyond(tolerance: Tolerance, scales: Scales, fitted: dict[str, Scale]) -> dict[str, Scale]:
     old = scales.inputs
-    return {
-        name: new for name, new in fitted.items() if name not in old or tolerance.is_exceeded(old[name], new)
-    }
+    return {name: new for name, new in fitted.items() if name not in old or tolerance.is_exceeded(old[name], new)}
 
 
 def _is_lost(target: Target, sample: Sample) -> bool:
@@ -209,9 +203,7 @@ def _suspects(scales: Scales, sample: Sample) -> list[int]:
     return np.flatnonzero(is_suspect).tolist()
 
 
-def _fitted_inputs(
-    scales: Scales, sample: Sample, schema: Schema, indexes: range | list[int]
-) -> dict[str, Scale]:
+def _fitted_inputs(scales: Scales, sample: Sample, schema: Schema, indexes: range | list[int]) -> dict[str, Scale]:
     """For those of these columns that have a value."""
     fitted, values = {}, sample.steps[:, Step.VALUES :]
     for index in indexes:
@@ -234,9 +226,7 @@ def _fitted(values: Numbers) -> Scale:
     if width := float(inner[-1] - inner[0]):
         offsets = (inner - middle) / width
         mean = float(offsets.sum()) / len(offsets)
-        return middle + mean * width, math.sqrt(
-            max(float(offsets @ offsets) / len(offsets) - mean**2, 0)
-        ) * width
+        return middle + mean * width, math.sqrt(max(float(offsets @ offsets) / len(offsets) - mean**2, 0)) * width
     # Nearly constant: a rare value gives the size, once it has come twice.
     others = np.sort(np.abs(ordered[ordered != middle] - middle))
     return middle, float(others[(len(others) - 1) // 2]) / 4 if len(others) > 1 else 0.0
@@ -247,9 +237,7 @@ def _with_target(scales: Scales, sample: Sample, schema: Schema) -> Scales:
     if not len(values):
         return scales
     if schema.task == "classification":
-        return replace(
-            scales, target=target._replace(classes=max(target.classes, 2, room_for(int(values.max()) + 1)))
-        )
+        return replace(scales, target=target._replace(classes=max(target.classes, 2, room_for(int(values.max()) + 1))))
     centre, spread = _fitted(values)
     spread = spread or target.spread or (abs(centre) if len(values) == 1 else 0.0)
     variation = target.variation or (_variation(sample.labels) if scales.lanes > 2 else 0.0)

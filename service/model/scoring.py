@@ -38,9 +38,7 @@ class Scoring(NamedTuple):
 
 
 @inline
-def _bound(
-    scoring: Scoring, step: Numbers, value: float, spans: float, bounds: Numbers
-) -> tuple[float, int, int]:
+def _bound(scoring: Scoring, step: Numbers, value: float, spans: float, bounds: Numbers) -> tuple[float, int, int]:
     level, phase = bands(step, value, scoring.time_step)
     lane = bounded(step[Step.LANE], len(scoring.intervals.errors))
     expected = expected_error(scoring.intervals, lane, value, level, phase)
@@ -106,9 +104,7 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     own = intervals.errors[lane]
     ratio = min(miss / own[USUAL], 1e3) if own[USUAL] > 0 else 1.0
     is_settled = own[COUNT] > 8 and own[USUAL] > 0
-    own[USUAL] += max(0.002, 2 / (own[COUNT] + 1)) * (
-        (min(miss, 20 * own[USUAL]) if is_settled else miss) - own[USUAL]
-    )
+    own[USUAL] += max(0.002, 2 / (own[COUNT] + 1)) * ((min(miss, 20 * own[USUAL]) if is_settled else miss) - own[USUAL])
     return ratio if is_settled else 1.0
 
 
@@ -121,20 +117,14 @@ def _is_watched(label: Numbers) -> bool:
 
 
 @kernel
-def score(
-    scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers, coverage: float
-) -> tuple[Numbers, int]:
+def score(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers, coverage: float) -> tuple[Numbers, int]:
     """Fills in the labels' losses. Returns the answers as they are shown, and how many drifts were found."""
     table = np.empty((len(steps), scoring.classes or 3))
     t = arrived = drifts = 0
     while t < len(steps) or arrived < len(labels):
-        if t == len(steps) or (
-            arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]
-        ):
+        if t == len(steps) or (arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]):
             label, served = labels[arrived], at(scoring.served, labels[arrived, Label.POSITION])
-            label[Label.LOSS] = label[Label.BASELINE_LOSS] = label[Label.MARGIN] = label[Label.IS_HIT] = (
-                math.nan
-            )
+            label[Label.LOSS] = label[Label.BASELINE_LOSS] = label[Label.MARGIN] = label[Label.IS_HIT] = math.nan
             if not math.isnan(served[Served.ANSWER]):
                 if scoring.classes:
                     loss, is_watched = _score_class(scoring, served, label), True

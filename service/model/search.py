@@ -95,9 +95,7 @@ class Search:
         for genome in self.population:
             cells = len(genome.payloads), len(genome.jumps), len(genome.forks)
             addresses = [*genome.jumps, *genome.forks, *genome.starts]
-            require(
-                cells == (CELLS,) * 3 and all(END <= address < CELLS for address in addresses), "a genome"
-            )
+            require(cells == (CELLS,) * 3 and all(END <= address < CELLS for address in addresses), "a genome")
             require(0 < len(genome.starts) <= CELLS and min(genome.starts) >= 0, "a genome's start")
             require(
                 all(0 < rate <= 10 for rate in genome.rates) and math.isfinite(genome.fitness),

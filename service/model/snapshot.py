@@ -74,9 +74,7 @@ def from_tree(tree: Any, make: "type[Model]") -> "Model":
         _load_rings(model, tree)
         _load_past(model, tree)
     except _DAMAGE as error:
-        raise Refused(
-            f"damaged model: {str(error).splitlines()[0][:200] if str(error) else 'unreadable'}"
-        ) from None
+        raise Refused(f"damaged model: {str(error).splitlines()[0][:200] if str(error) else 'unreadable'}") from None
     return model
 
 
@@ -139,9 +137,7 @@ def _check_scales(scales: Scales, schema: Schema) -> None:
     task = "classification" if target.classes else "regression"
     require(not target.is_known or schema.task == task, "the task")
     sizes = [scales.step, target.spread, target.variation, *(spread for _, spread in scales.inputs.values())]
-    centres = [centre for centre, _ in scales.inputs.values()] + [target.centre] * (
-        not math.isnan(target.centre)
-    )
+    centres = [centre for centre, _ in scales.inputs.values()] + [target.centre] * (not math.isnan(target.centre))
     require(np.isfinite(sizes + centres).all() and min(sizes) >= 0, "a scale")
     require(0 <= target.season < 1e6 and 0 < scales.lanes < 1e6, "a scale")
     named, own = ([(each.name, each.is_category) for each in owner.columns] for owner in (scales, schema))
@@ -196,9 +192,7 @@ def _load_rings(model: "Model", tree: Any) -> None:
 def _load_past(model: "Model", tree: Any) -> None:
     model.lineage = lineage = msgspec.convert(tree["lineage"], Lineage)
     require(set(lineage.since) == {subnet.id for subnet in model.subnets}, "the list of subnets")
-    require(
-        lineage.swapped_at <= model.labels and len(lineage.predecessor or ()) <= MAX_SUBNETS, "the last swap"
-    )
+    require(lineage.swapped_at <= model.labels and len(lineage.predecessor or ()) <= MAX_SUBNETS, "the last swap")
     for spec in lineage.retired:
         parse(spec)
     model.curve = curve = msgspec.convert(tree["curve"], Curve)

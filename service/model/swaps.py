@@ -29,9 +29,7 @@ def window_of(
 ) -> Callable[[], Window]:
     """Quick. What it returns is slow, and may run in any thread. `steps` limits how far back it looks."""
     line, depth, known, awaited_from = track.line, track.history.shape[1], track.labels, track.awaited_from
-    excerpt = track.log.excerpt(
-        0 if steps is None else min(awaited_from - steps, track.log.start_of_labels())
-    )
+    excerpt = track.log.excerpt(0 if steps is None else min(awaited_from - steps, track.log.start_of_labels()))
     settled = None if math.isnan(line.default_label) else awaited_from
     jumped_at = int(line.clock[Clock.JUMPED])
 

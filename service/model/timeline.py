@@ -219,9 +219,7 @@ def _expire(line: Timeline, labels: Numbers, count: int) -> int:
         ticket[Ticket.IS_AWAITED], ticket[Ticket.LABEL] = 0, clip(line.default_label, _MAX_LABEL)
         line.clock[Clock.PENDING] -= math.isnan(line.default_label)
         count = _reveal(line, position, labels, count)
-    position = rows - min(
-        max(_HELD_DELAYS * line.delay * len(line.streams), _FEWEST_HELD_ROWS), _MOST_HELD_ROWS
-    )
+    position = rows - min(max(_HELD_DELAYS * line.delay * len(line.streams), _FEWEST_HELD_ROWS), _MOST_HELD_ROWS)
     ticket = at(line.tickets, position)
     if position >= line.clock[Clock.OLDEST] and ticket[Ticket.IS_HELD]:
         stream = line.streams[bounded(ticket[Ticket.LANE], len(line.streams))]

@@ -61,9 +61,7 @@ class Track:
             classes=0,
         )
         served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
-        self.scoring = Scoring(
-            served, blank_intervals(lanes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered
-        )
+        self.scoring = Scoring(served, blank_intervals(lanes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered)
         # As the clock has it, but only once the log has caught up, so that another thread may read it.
         self.awaited_from = 0
         self.install(self.engine)
@@ -165,9 +163,7 @@ class Track:
         )
         self.line = self.line._replace(streams=streams, known=known)
         intervals = self.scoring.intervals
-        self.scoring = self.scoring._replace(
-            intervals=intervals._replace(errors=np.pad(intervals.errors, more))
-        )
+        self.scoring = self.scoring._replace(intervals=intervals._replace(errors=np.pad(intervals.errors, more)))
         self.engine.add_lanes(count)
         depth = min(max(_HISTORY_SLOTS // room_for(count), _MIN_DEPTH), _MAX_DEPTH)
         if count > len(self._history_room):
@@ -198,9 +194,7 @@ class Track:
         if count <= MAX_STREAMS:
             self.add_lanes(min(2 * count, MAX_STREAMS + 1))
         else:
-            oldest = (
-                np.argsort(self.line.streams[1:, Stream.SEEN], kind="stable")[: int(count * _EVICTED) + 1] + 1
-            )
+            oldest = np.argsort(self.line.streams[1:, Stream.SEEN], kind="stable")[: int(count * _EVICTED) + 1] + 1
             self._close(oldest.tolist())
 
     def _close_unused(self, lanes: Indexes) -> None:

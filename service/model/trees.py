@@ -14,9 +14,7 @@ def require(condition: object, what: str) -> None:
 def array_of(value: Any, dtype: type, shape: tuple[int | None, ...]) -> NDArray[Any]:
     """None in the shape allows any length."""
     fits = isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == len(shape)
-    require(
-        fits and all(size in (None, own) for size, own in zip(shape, value.shape, strict=True)), "an array"
-    )
+    require(fits and all(size in (None, own) for size, own in zip(shape, value.shape, strict=True)), "an array")
     array: NDArray[Any] = np.require(value, requirements=["C", "W"])
     return array
 

@@ -69,9 +69,7 @@ def network(model: "Model") -> Json:
         "version": model.version,
         "spec_format": FORMAT,
         "features": sum(map(len, engine.network.outputs)),
-        "scales": {
-            name: {"centre": centre, "spread": spread} for name, (centre, spread) in constants.items()
-        },
+        "scales": {name: {"centre": centre, "spread": spread} for name, (centre, spread) in constants.items()},
         "subnets": described,
     }
 
@@ -104,9 +102,7 @@ def _genome(genome: Genome) -> Json:
             "jump": None if jump == END else jump,
             "fork": None if fork == END else fork,
         }
-        for address, (payload, jump, fork) in enumerate(
-            zip(genome.payloads, genome.jumps, genome.forks, strict=True)
-        )
+        for address, (payload, jump, fork) in enumerate(zip(genome.payloads, genome.jumps, genome.forks, strict=True))
     ]
     return {
         "fitness": finite(genome.fitness),
@@ -134,9 +130,7 @@ def recent(model: "Model", limit: int, stream: str | None) -> Json:
     rows = []
     for label, served, time in zip(labels.tolist(), steps[:, Step.SERVED].tolist(), times, strict=True):
         lane = int(label[Label.LANE])
-        is_there = (
-            model.settings.stream and label[Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]
-        )
+        is_there = model.settings.stream and label[Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]
         rows.append(
             {
                 "row": int(label[Label.POSITION]) + 1,

@@ -46,9 +46,7 @@ def mutants(parent, count=300, **methods):
 
 
 def test_a_path_follows_jumps_and_not_addresses():
-    assert decode(genome_of({9: (A, 2), 2: (B, 5), 5: (MUL, END), 3: (ABS, END)}, [9])) == [
-        'x["0"] x["1"] mul'
-    ]
+    assert decode(genome_of({9: (A, 2), 2: (B, 5), 5: (MUL, END), 3: (ABS, END)}, [9])) == ['x["0"] x["1"] mul']
 
 
 def test_a_cell_need_not_have_a_payload():

@@ -25,9 +25,7 @@ def live_trial(classes):
     values = signals(1500, 3).astype(float)
     truths = values[:, 0] + values[:, 0] * values[:, 1] + 0.3 * signals(1500)
     truths = np.digitize(truths, [0] if classes == 2 else [-1, 0, 1]).astype(float) if classes else truths
-    return Trial(
-        Replay(window_of(values, truths, classes)), [Subnet('x["0"]'), Subnet("hour drawers[1,100]")]
-    )
+    return Trial(Replay(window_of(values, truths, classes)), [Subnet('x["0"]'), Subnet("hour drawers[1,100]")])
 
 
 def test_weighing_sums_the_signals_of_a_vote():

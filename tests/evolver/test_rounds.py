@@ -56,9 +56,7 @@ def test_what_no_longer_pays_leaves_but_a_manual_subnet_stays():
 
 
 def test_a_barred_subnet_does_not_come_back():
-    found = {
-        subnet.id for subnet in run_round(some_window(), BRIEF).challenger.subnets if subnet.origin != "base"
-    }
+    found = {subnet.id for subnet in run_round(some_window(), BRIEF).challenger.subnets if subnet.origin != "base"}
     challenger = run_round(some_window(), replace(BRIEF, barred=frozenset(found))).challenger
     assert found
     assert challenger is None or not found & {subnet.id for subnet in challenger.subnets}

@@ -47,9 +47,7 @@ def test_the_best_team_is_chosen_greedily_while_a_member_pays():
     directions, errors = some_candidates(12)
     directions[1], costs, team = directions[0], np.full(12, 4.0), []
     while True:
-        profits = [
-            gain(directions[[*team, each]], errors) - gain(directions[team], errors) - 4 for each in range(12)
-        ]
+        profits = [gain(directions[[*team, each]], errors) - gain(directions[team], errors) - 4 for each in range(12)]
         if max(profits) <= 0:
             break
         team.append(int(np.argmax(np.round(profits, 9))))

@@ -15,9 +15,7 @@ any_array = arrays.arrays(
     arrays.array_shapes(min_dims=0, min_side=0, max_side=4),
 )
 plain = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text() | st.binary()
-trees = st.recursive(
-    plain | any_array, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8
-)
+trees = st.recursive(plain | any_array, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8)
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
 
@@ -33,9 +31,7 @@ def test_a_tree_comes_back_as_it_was(tree):
 @given(trees, st.integers(1, 40))
 def test_pieces_are_the_packed_bytes_cut_evenly(tree, size):
     whole = pack(tree)
-    assert list(map(bytes, pack_pieces(tree, size))) == [
-        whole[i : i + size] for i in range(0, len(whole), size)
-    ]
+    assert list(map(bytes, pack_pieces(tree, size))) == [whole[i : i + size] for i in range(0, len(whole), size)]
 
 
 def test_arrays_come_back_as_kernels_need_them():

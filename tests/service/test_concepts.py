@@ -106,9 +106,7 @@ def test_two_tasks_from_a_few_rows(problem):
 
 def test_tasks_may_have_names():
     problem = tasks(0, "add", "distance", rows=20)
-    train, test = (
-        each.assign(task=each.task.map({0: "sum", 1: "gap"})) for each in (problem.train, problem.test)
-    )
+    train, test = (each.assign(task=each.task.map({0: "sum", 1: "gap"})) for each in (problem.train, problem.test))
     assert np.abs(run(Problem(train, test, is_number=True))[0] - test.label).mean() < 0.01
 
 

@@ -18,9 +18,7 @@ def test_it_serves_the_dashboard_and_adapts_to_the_change(tmp_path):
                 assert httpx.get(url + file, trust_env=False).status_code == 200
             for words in "(evolved)", "The rule changes", "(evolved)":
                 assert any(words in line for line in demo.stdout), words
-            errors = (
-                float(found[1]) for line in demo.stdout if (found := re.search(r"error ([\d.]+)", line))
-            )
+            errors = (float(found[1]) for line in demo.stdout if (found := re.search(r"error ([\d.]+)", line)))
             # The noise alone gives 2, and a network that knows neither rule about 14.
             assert any(error < 6 for error in errors)
             demo.send_signal(signal.SIGINT)

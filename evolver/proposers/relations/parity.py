@@ -18,9 +18,7 @@ _WALK_WORDS = 8
 _ENUMERATION_SHARE, _WALK_SHARE = 4.0, 1 / 512
 
 
-def find_parities(
-    questions: list[Question], case: Case, work: float, random: np.random.Generator
-) -> list[Question]:
+def find_parities(questions: list[Question], case: Case, work: float, random: np.random.Generator) -> list[Question]:
     """The few that pay best. Small sets are all tried, which stands any noise; elimination finds any size."""
     # A question's opposite, or a parity, would only repeat the sets of others.
     sides = {max(each.bits.tobytes(), (each.bits ^ case.rows).tobytes()): each for each in questions[::-1]}

@@ -60,8 +60,7 @@ def order_cost(size: int) -> float:
 def with_opposites(questions: list[Question], case: Case) -> list[Question]:
     """Each question and its negation, once."""
     negations = [
-        Question(f"{spec} not", case.rows & ~bits, cost + _NEGATION, part)
-        for spec, bits, cost, part in questions
+        Question(f"{spec} not", case.rows & ~bits, cost + _NEGATION, part) for spec, bits, cost, part in questions
     ]
     return distinct([*questions, *negations], case)
 
@@ -81,9 +80,7 @@ def cells(trial: Trial, columns: list[Column], labels: Rows) -> Numbers:
     """[column, label]: the raw values, so that a relation outlives a change of scales."""
     replay = trial.replay
     fields = [Step.VALUES + replay.scales.indexes[column.name] for column in columns]
-    values: Numbers = replay.window.steps[
-        replay.rows[replay.labelled[labels]], np.array(fields, int)[:, None]
-    ]
+    values: Numbers = replay.window.steps[replay.rows[replay.labelled[labels]], np.array(fields, int)[:, None]]
     return values
 
 
@@ -137,9 +134,7 @@ def live_questions(trial: Trial, labels: Rows, cost: float) -> list[Question]:
             ((scalars, _),) = trial.replay.outputs([subnet.spec])
             answers = scalars[:, trial.replay.labelled[labels]].ravel()
             if len(answers) and ((answers == 0) | (answers == 1)).all():
-                questions.append(
-                    Question(subnet.spec, pack(answers > 0), cost * _sources(subnet), subnet.spec)
-                )
+                questions.append(Question(subnet.spec, pack(answers > 0), cost * _sources(subnet), subnet.spec))
     return questions
 
 

@@ -113,9 +113,7 @@ class Cover:
             worth: Numbers = hits * math.log((1 - miss) / rate) + (rows - hits) * math.log(miss / (1 - rate))
             return worth
 
-        found = [
-            _best_term(space, left, strict if is_strict else exact, self._work) for space in self._spaces
-        ]
+        found = [_best_term(space, left, strict if is_strict else exact, self._work) for space in self._spaces]
         profit, term = max(found, key=lambda pair: pair[0])
         return term if profit > order_cost(len(terms) + 1) - order_cost(len(terms)) else None
 

@@ -10,8 +10,7 @@ from starlette.types import Scope
 _FOLDER = Path(__file__).parents[2] / "dashboard"
 _PAGE_HEADERS = {
     "content-security-policy": (
-        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:;"
-        " frame-ancestors 'none'"
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
     ),
     "cache-control": "no-cache",
 }

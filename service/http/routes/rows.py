@@ -55,20 +55,14 @@ async def predict(call: Called, name: Name, query: Annotated[requests.PredictQue
     """A row without `_id` changes nothing. One with a new `_id` advances its stream and awaits its label."""
     hosted = call.host.get(name)
     upload = Upload(call, "predict")
-    version, answers = await hosted.predict(
-        upload.convert, upload.size, query.coverage, may_write=call.may_write
-    )
+    version, answers = await hosted.predict(upload.convert, upload.size, query.coverage, may_write=call.may_write)
     if len(answers.table) <= _ENCODED_AT_ONCE:
         return JsonReply({"version": version, "predictions": as_json(answers)})
     return await _long_reply(version, len(answers.table), lambda part: _predictions(answers, part))
 
 
-@router.post(
-    "/forecast", response_model=replies.Forecasts, openapi_extra=takes(requests.Forecast, or_file=True)
-)
-async def forecast(
-    call: Called, hosted: Hosted, query: Annotated[requests.ForecastQuery, Query()]
-) -> JsonReply:
+@router.post("/forecast", response_model=replies.Forecasts, openapi_extra=takes(requests.Forecast, or_file=True))
+async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.ForecastQuery, Query()]) -> JsonReply:
     """The steps after each stream's last row, all from one version. It changes nothing."""
     upload = Upload(call, "forecast")
     rows: Rows | None = upload.convert

@@ -65,9 +65,7 @@ def margins(scoring: Scoring, steps: Numbers, values: Numbers) -> Numbers:
     return np.asarray(table[:, 2] - table[:, 0])
 
 
-def tethered(
-    rollouts: Numbers, steps: Numbers, series: Series, streams: Rows, aheads: Rows, target: Target
-) -> Numbers:
+def tethered(rollouts: Numbers, steps: Numbers, series: Series, streams: Rows, aheads: Rows, target: Target) -> Numbers:
     """A network that is fed its own predictions can run away. This leaves room for twice a steady trend."""
     newest, slots = steps[:, Step.LAST], series.values.shape[1] - series.firsts[streams]
     least = 4 * (target.variation * np.abs(newest) if target.variation else target.spread)
@@ -95,9 +93,7 @@ def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> 
     origins = past.origins(split, rollouts, edges[0])
     runs = past.following(origins[:, None], np.arange(edges[-1]))
     origins, targets = origins[(runs >= 0).nonzero()[0]], runs[runs >= 0]
-    bands = np.where(
-        np.isnan(past.truths[targets]), -1, edges.searchsorted(past.aheads(origins, targets)) - 1
-    )
+    bands = np.where(np.isnan(past.truths[targets]), -1, edges.searchsorted(past.aheads(origins, targets)) - 1)
     counts = [len(np.unique(origins[bands == band])) for band in range(len(edges) - 1)]
     tops = edges[1 : 1 + np.argmin(np.array([*counts, 0]) >= _FEWEST_ORIGINS)]
     if not len(tops):
@@ -166,8 +162,8 @@ def _direct_weights(
     offsets = edges[:-1, None] + (places * np.diff(edges)[:, None]).astype(np.intp)
     targets = past.following(origins[:, None, None], offsets)
     asked = past.questions(origins.repeat(targets[0].size), targets.ravel())
-    table = predictors(series, asked, seasons, edges[-1]).reshape(*shape, -1)
-    table = table.swapaxes(0, 1).reshape(shape[1], -1, table.shape[-1])
+    by_origin = predictors(series, asked, seasons, edges[-1]).reshape(*shape, -1)
+    table = by_origin.swapaxes(0, 1).reshape(shape[1], -1, by_origin.shape[-1])
     is_inside = (targets >= 0) & (asked.aheads.reshape(shape) <= edges[-1])
     targets = np.where(is_inside, targets, len(past.steps)).swapaxes(0, 1).reshape(shape[1], -1)
     truths = past.truths.take(targets, mode="clip")

@@ -91,9 +91,7 @@ def _usual(past: Numbers, lead: int, season: int, count: int, work: Numbers) -> 
 
 
 @routine
-def _find_analogues(
-    past: Numbers, skip: int, stride: int, decay: float, distances: Numbers, found: Numbers
-) -> None:
+def _find_analogues(past: Numbers, skip: int, stride: int, decay: float, distances: Numbers, found: Numbers) -> None:
     """Fills [weight or slot, analogue]. They lie `skip` or more slots back, and a multiple of `stride`."""
     # In step with a season, the pattern is all of it, in about as many slots.
     spacing = max(stride // _PATTERN, 1)
@@ -153,13 +151,11 @@ def _look_back(past: Numbers, seasons: tuple[int, int], work: Numbers, row: Numb
                 usual += _usual(past, -lag, season, count, work) / span
             row[block + Column.SHIFT] = shift = _mean(past, span) - usual
             row[block + Column.SCALED] = shift / (abs(usual - lowest) + row[Column.UNIT] / 2 + 1e-300)
-    return lowest
+    return float(lowest)
 
 
 @routine
-def _look_ahead(
-    past: Numbers, seasons: tuple[int, int], lead: int, lowest: float, work: Numbers, row: Numbers
-) -> None:
+def _look_ahead(past: Numbers, seasons: tuple[int, int], lead: int, lowest: float, work: Numbers, row: Numbers) -> None:
     """Completes what `_look_back` left, for the slot that is `lead` after the newest."""
     row[Column.TREND] *= lead
     for kind in range(2):
@@ -225,9 +221,7 @@ def fitted_weights(table: Numbers, truths: Numbers, counts: Numbers) -> Numbers:
     misses, whole = np.abs(changes), counts.sum(axis=1, keepdims=True) + 1e-9
     for iteration in range(_ITERATIONS):
         usual = (counts * misses).sum(axis=1, keepdims=True) / whole + 1e-6
-        weighed = (inputs * (counts / (np.maximum(misses, usual / 10) if iteration else usual))).swapaxes(
-            1, 2
-        )
+        weighed = (inputs * (counts / (np.maximum(misses, usual / 10) if iteration else usual))).swapaxes(1, 2)
         weights = np.linalg.solve(weighed @ inputs + _RIDGE * np.eye(WEIGHTS), weighed @ changes)
         misses = np.abs(changes - inputs @ weights)
     return np.asarray(weights[..., 0])

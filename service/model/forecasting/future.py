@@ -62,16 +62,12 @@ def future_of_rows(track: Track, rows: Batch, fill: bool) -> Future:
     lanes = _lanes(track, rows.streams or [""] * len(rows))
     _check_size(int(np.bincount(lanes).max(initial=0)), len(lanes))
     future = _future(track, lanes, rows.times, rows.values[:, : len(track.schema.columns)], fill)
-    before = np.where(
-        future.horizons > 1, np.roll(future.times, 1), track.line.streams[future.lanes, Stream.TIME]
-    )
+    before = np.where(future.horizons > 1, np.roll(future.times, 1), track.line.streams[future.lanes, Stream.TIME])
     # The clocks go back an hour each autumn.
     is_early = future.times < before - (HOUR if track.schema.has_calendar else 0)
     if track.scales.is_ordered and is_early.any():
         row = rows.numbers[future.places[is_early]].min()
-        raise Refused(
-            f"row {row}: its time is before its stream's previous row; a forecast only goes forward"
-        )
+        raise Refused(f"row {row}: its time is before its stream's previous row; a forecast only goes forward")
     return future
 
 
@@ -131,7 +127,7 @@ def _months_later(times: Numbers, months: Rows) -> Numbers:
     """The same day and time of a later month. A month's last day stays its last."""
 
     def last_day(month: NDArray[np.datetime64]) -> NDArray[np.datetime64]:
-        return (month + 1).astype("M8[D]") - 1
+        return np.asarray((month + 1).astype("M8[D]") - 1)
 
     day = np.floor(times).astype("M8[s]").astype("M8[D]")
     month = day.astype("M8[M]")

@@ -54,7 +54,7 @@ class Past:
         return np.where(places < self.ends[self.lanes[origins]], self.by_stream.take(places, mode="clip"), -1)
 
     def aheads(self, origins: Rows, targets: Rows) -> Rows:
-        return self.slots[targets] - self.slots[origins] + self.steps[origins, Step.STRIDE].astype(np.intp)
+        return np.asarray(self.slots[targets] - self.slots[origins] + self.steps[origins, Step.STRIDE], np.intp)
 
     def questions(self, origins: Rows, targets: Rows) -> Questions:
         """Each knows only the labels that had arrived by its origin."""
@@ -76,9 +76,7 @@ class Past:
 
     def series(self, track: Track) -> Series:
         history, lanes = self.history(len(self.steps), track), np.arange(len(self.ends))
-        return unroll(
-            history, lanes, self._last_slots.astype(float), self._length, track.scales.target.season
-        )
+        return unroll(history, lanes, self._last_slots.astype(float), self._length, track.scales.target.season)
 
 
 class Rehearsed(NamedTuple):
@@ -89,9 +87,7 @@ class Rehearsed(NamedTuple):
     scoring: Scoring
 
 
-def rehearse(
-    past: Past, track: Track, start: int, targets: list[Rows], held: tuple[int, ...]
-) -> list[Rehearsed]:
+def rehearse(past: Past, track: Track, start: int, targets: list[Rows], held: tuple[int, ...]) -> list[Rehearsed]:
     """The live network learns anew from step `start` on, and is rolled out over each run of `targets`."""
     steps, labels = past.steps.copy(), past.labels[past.labels[:, Label.POSITION] >= start]
     engine, scoring = _blank(track, len(past.ends), labels)

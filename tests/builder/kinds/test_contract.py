@@ -46,9 +46,7 @@ def run_on_garbage(token, classes, inputs, garbage, random):
     """Returns the outputs, if the module wrote nothing but them, its own lanes' state and its table."""
     labels, lanes = some_labels(random, ROWS, classes), random.choice([1, 3], ROWS)
     frame, modules = lone_module(token, inputs, labels, classes, lanes)
-    frame.state[:], frame.tables[:] = (
-        random.choice(garbage, each.shape) for each in (frame.state, frame.tables)
-    )
+    frame.state[:], frame.tables[:] = (random.choice(garbage, each.shape) for each in (frame.state, frame.tables))
     fences = {part: fenced(getattr(frame, part)) for part in ("tape", "state", "tables", "scratch", "args")}
     inside = frame._replace(**{part: array for part, (array, _) in fences.items()})
     run_columns(inside, modules)
@@ -80,9 +78,7 @@ def test_other_arguments_are_refused_or_safe(name):
     random, args = np.random.default_rng(0), KINDS[name].example
     variants = [args[:-1], (*args, 1), *((*args[:at], "text", *args[at + 1 :]) for at in range(len(args)))]
     for at in range(len(args)):
-        variants += [
-            (*args[:at], value, *args[at + 1 :]) for value in (-1, 0, 0.5, 1, 2, 9, 1e12, -1e12, 1e300)
-        ]
+        variants += [(*args[:at], value, *args[at + 1 :]) for value in (-1, 0, 0.5, 1, 2, 9, 1e12, -1e12, 1e300)]
     for token in (word(name, *variant) for variant in variants):
         try:
             inputs = some_inputs(token, random)

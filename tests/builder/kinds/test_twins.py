@@ -91,11 +91,7 @@ def perceptron(x, inputs, outputs, start, length, block, wide, narrow, *rest):
     return committee(x, start, length, block, rest, member)
 
 
-TREES = [
-    number
-    for tree in range(2 * MEMBERS)
-    for number in (tree % 2, 0.25, 1, -1, 0, 0.75, *weights(4 + tree)[:4])
-]
+TREES = [number for tree in range(2 * MEMBERS) for number in (tree % 2, 0.25, 1, -1, 0, 0.75, *weights(4 + tree)[:4])]
 WITHOUT_TABLES = [
     ("sum", (), lambda x: x.sum(axis=1)),
     ("sub", (), lambda x: x[:, 0] - x[:, 1]),
@@ -197,7 +193,5 @@ def test_a_kind_that_learns(token, twin, classes):
 
 def test_a_drawer_forgets_at_the_rate_of_its_memory():
     labels = np.repeat([5.0, -1.0], 200)
-    short, long = (
-        outputs_of(f"drawers[0,{memory}]", np.empty((400, 0)), labels, 0)[-1] for memory in (10, 1e6)
-    )
+    short, long = (outputs_of(f"drawers[0,{memory}]", np.empty((400, 0)), labels, 0)[-1] for memory in (10, 1e6))
     assert (short, long) == pytest.approx((-1, 2), abs=0.02)

@@ -62,9 +62,7 @@ def test_each_node_takes_the_cut_that_gains_most(outputs):
 
 def test_nothing_is_cut_where_nothing_is_gained():
     bins, pulls, curvatures = some_slopes(1)
-    _, cuts = split(
-        bins, pulls * 0, curvatures, np.arange(ROWS, dtype=np.int32), np.arange(4, dtype=np.int32)
-    )
+    _, cuts = split(bins, pulls * 0, curvatures, np.arange(ROWS, dtype=np.int32), np.arange(4, dtype=np.int32))
     assert (cuts == _NO_SPLIT).all()
 
 
@@ -75,7 +73,5 @@ def test_a_leaf_takes_a_shrunken_newton_step(outputs):
     places = np.where(bins[:, 1] > 70, 2 + (bins[:, 3] > 40), 0)
     sums = [[each[places == leaf].sum(axis=0) for leaf in range(4)] for each in (pulls, curvatures)]
     expected, margins = 0.5 * np.array(sums[0]) / (np.array(sums[1]) + _RIDGE), np.ones_like(pulls)
-    np.testing.assert_allclose(
-        _fill(bins, pulls, curvatures, inputs, cuts, 0.5, margins), expected, atol=1e-4
-    )
+    np.testing.assert_allclose(_fill(bins, pulls, curvatures, inputs, cuts, 0.5, margins), expected, atol=1e-4)
     np.testing.assert_allclose(margins, 1 + expected[places], atol=1e-4)

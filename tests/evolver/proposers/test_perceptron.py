@@ -22,9 +22,7 @@ def test_activations_and_slopes_match_their_slow_twins():
     outputs = _activate(sums)
     assert (outputs[..., 0] == 1).all()
     np.testing.assert_allclose(outputs[..., 1:], slow_squash(exact), atol=1e-5)
-    np.testing.assert_allclose(
-        sums, (slow_squash(exact + 1e-5) - slow_squash(exact - 1e-5)) / 2e-5, atol=1e-4
-    )
+    np.testing.assert_allclose(sums, (slow_squash(exact + 1e-5) - slow_squash(exact - 1e-5)) / 2e-5, atol=1e-4)
 
 
 def test_adam_matches_its_slow_twin():

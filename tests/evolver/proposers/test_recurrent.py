@@ -46,8 +46,7 @@ def test_the_gradient_is_the_slope_of_the_loss():
     backward(gated, output, piece, STRANDS, work)
     nudges = 1e-5 * np.eye(gated.size).reshape(-1, *gated.shape)
     slopes = [
-        (slow_loss(gated + nudge, output, piece, state) - slow_loss(gated - nudge, output, piece, state))
-        / 2e-5
+        (slow_loss(gated + nudge, output, piece, state) - slow_loss(gated - nudge, output, piece, state)) / 2e-5
         for nudge in nudges
     ]
     assert (work.sums @ piece.values.T).ravel() == pytest.approx(slopes, abs=1e-4)

@@ -37,8 +37,8 @@ async def test_many_predictions_come_back_in_order(host):
 
 async def test_forecasts_and_predictions_do_not_disturb_each_other(host):
     hosted = await taught(host)
-    (_, alone), predicted = await hosted.forecast(2000, None, None, 0, True), await predict(hosted)
-    forecast = asyncio.ensure_future(hosted.forecast(2000, None, None, 0, True))
+    (_, alone), predicted = await hosted.forecast(2000, None, None, True), await predict(hosted)
+    forecast = asyncio.ensure_future(hosted.forecast(2000, None, None, True))
     while not forecast.done():
         assert await predict(hosted) == predicted
         await asyncio.sleep(0)

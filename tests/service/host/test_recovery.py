@@ -55,9 +55,7 @@ async def test_a_crash_after_any_commit_leaves_a_state_that_the_model_has_had(ho
 async def test_a_damaged_checkpoint_falls_back_with_nothing_lost(host, open_host, checkpoints):
     hosted = await with_checkpoints(host, checkpoints)
     restarted = await open_host(
-        crash_image(
-            host, f"UPDATE records SET data = x'00', bundle = NULL WHERE {NEWEST.format('checkpoint')}"
-        )
+        crash_image(host, f"UPDATE records SET data = x'00', bundle = NULL WHERE {NEWEST.format('checkpoint')}")
     )
     assert await state_of(restarted.get("m")) == await state_of(hosted)
     assert "checkpoint" in (await events_of(restarted, "store_damage"))[0]["error"]

@@ -26,9 +26,7 @@ async def swap_often(hosted, times):
         await hosted.swap(**next_swap(await hosted.network(), number) | {"if_version": None})
 
 
-async def test_under_concurrent_swaps_every_answer_is_that_of_exactly_one_version(
-    host, open_host, monkeypatch
-):
+async def test_under_concurrent_swaps_every_answer_is_that_of_exactly_one_version(host, open_host, monkeypatch):
     monkeypatch.setattr(journal.Journal, "checkpoint_due", False)
     hosted, served, firsts = await taught(host), set(), count(1)
 

@@ -15,9 +15,7 @@ class Remote:
 
     def ask(self, method, route="", body=None, status=200, headers=None, **query):
         content = body if body is None or isinstance(body, bytes | str) else json.dumps(body)
-        response = self.http.request(
-            method, self.path + route, content=content, headers=headers, params=query
-        )
+        response = self.http.request(method, self.path + route, content=content, headers=headers, params=query)
         assert response.status_code == status, response.text
         reply = json.loads(response.content, parse_constant=pytest.fail)
         return reply["error"] if status >= 400 else reply

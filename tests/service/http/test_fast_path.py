@@ -15,10 +15,7 @@ def request(path, body=ROWS, headers="", version="1.1"):
 
 
 def replies_until_closed(connection):
-    return [
-        json.loads(body)
-        for body in re.findall(rb"\r\n\r\n(.*?)(?=HTTP/1.1|$)", connection.makefile("rb").read())
-    ]
+    return [json.loads(body) for body in re.findall(rb"\r\n\r\n(.*?)(?=HTTP/1.1|$)", connection.makefile("rb").read())]
 
 
 @pytest.mark.parametrize("route", ["/predict", "/predict?coverage=0.5", "/learn?on_error=skip", "x/predict"])
@@ -62,8 +59,6 @@ def test_a_client_that_asks_first_is_told_to_go_on(server, trained, connect):
 
 
 def test_a_learn_cut_off_in_its_body_applies_nothing(server, trained, connect):
-    sent = request(
-        f"{trained.path}/learn", b"t,x,y\n2024-01-09 08:00,0.5,1234\n", "Content-Type: text/csv\r\n"
-    )
+    sent = request(f"{trained.path}/learn", b"t,x,y\n2024-01-09 08:00,0.5,1234\n", "Content-Type: text/csv\r\n")
     connect(server, sent[:-3]).close()
     assert trained.get()["rows_learned"] == 200

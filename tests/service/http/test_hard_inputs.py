@@ -37,9 +37,7 @@ def test_probabilities_cover_all_known_classes_as_they_come(model):
 
 @pytest.mark.parametrize("labels", [(True, False), ("true", "false"), (1, 0), ("1", "0")])
 def test_a_label_comes_back_as_it_was_first_sent_and_its_spellings_are_one(model, labels):
-    model.create(task="classification").learn(
-        [{"x": index % 2, "y": labels[index % 2]} for index in range(60)]
-    )
+    model.create(task="classification").learn([{"x": index % 2, "y": labels[index % 2]} for index in range(60)])
     model.learn([{"x": 0, "y": spelling} for spelling in (True, "true", 1, "1")])
     model.upload("/learn", "x,y\n0,true\n1,0\n0,1\n1,FALSE\n")
     [prediction] = model.predict({"x": 0})

@@ -37,9 +37,7 @@ def test_every_route_is_listed_with_its_query(server):
 
 
 def test_every_type_of_event_is_listed():
-    source = "".join(
-        file.read_text() for part in ("host", "model") for file in ROOT.glob(f"service/{part}/*.py")
-    )
+    source = "".join(file.read_text() for part in ("host", "model") for file in ROOT.glob(f"service/{part}/*.py"))
     assert keys_under("Events") == set(re.findall(r'"type": "(\w+)"', source))
 
 

@@ -17,11 +17,7 @@ def document(server):
 
 
 def operations(document):
-    return [
-        (method, path, each)
-        for path, methods in document["paths"].items()
-        for method, each in methods.items()
-    ]
+    return [(method, path, each) for path, methods in document["paths"].items() for method, each in methods.items()]
 
 
 def test_every_route_has_a_description_schemas_and_examples_that_fit_them(document):
@@ -33,9 +29,7 @@ def test_every_route_has_a_description_schemas_and_examples_that_fit_them(docume
         for body in filter(None, [*bodies, operation.get("requestBody")]):
             content = next(iter(body["content"].values()))
             if content["schema"].get("format") != "binary":
-                jsonschema_rs.validate(
-                    content["schema"] | {"components": document["components"]}, content["example"]
-                )
+                jsonschema_rs.validate(content["schema"] | {"components": document["components"]}, content["example"])
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +46,7 @@ def bike(fuzzed, remote, hourly):
     fuzzed.http.delete("/v1/models/bike")
     model = remote(fuzzed, "bike")
     model.ask("PUT", "", {"target": "cnt", "time": "datetime"}, 201)
-    rows = [
-        {"datetime": row["t"].replace("2024", "2012"), "temp": row["x"], "cnt": row["y"]}
-        for row in hourly(100)
-    ]
+    rows = [{"datetime": row["t"].replace("2024", "2012"), "temp": row["x"], "cnt": row["y"]} for row in hourly(100)]
     model.learn(rows)
     return model
 

@@ -91,9 +91,7 @@ def test_the_earliest_bad_row_is_named_on_one_short_line(take):
 def test_tensors_give_the_batch_of_rows(take, content):
     rows = [{"x": 1.5, "c": "a", "y": 2}, {"x": 2.5, "c": "b", "y": 3}]
     schema, model = take(rows).schema, Settings(target="y")
-    batch = convert_columns(
-        {"x": np.array([1.5, 2.5], np.float32), "c": ["a", "b"]}, model, schema, "predict"
-    )
+    batch = convert_columns({"x": np.array([1.5, 2.5], np.float32), "c": ["a", "b"]}, model, schema, "predict")
     assert content(batch) == content(take(rows, schema, "predict"))
     with pytest.raises(Refused, match="'c' has 1 values where another has 2"):
         convert_columns({"x": [1, 2], "c": ["a"]}, model, schema, "predict")

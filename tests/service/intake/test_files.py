@@ -72,9 +72,7 @@ def xlsx(cells):
 
 PACKED = {
     "parquet": parquet(FRAME),
-    "xlsx": xlsx(
-        {"B2": ["Weather"], "B4": FRAME.columns} | {f"B{5 + 2 * n}": FRAME.row(n) for n in range(4)}
-    ),
+    "xlsx": xlsx({"B2": ["Weather"], "B4": FRAME.columns} | {f"B{5 + 2 * n}": FRAME.row(n) for n in range(4)}),
     "json": FRAME.write_json().encode(),
     "jsonl": FRAME.write_ndjson().encode() + b"\n",
 }
@@ -151,9 +149,7 @@ def test_the_types_of_parquet(take):
         {
             "d": [date(2024, 7, 1)] * 2,
             "h": [time(8), time(9)],
-            "z": pl.Series([datetime(2024, 7, 1, 8), datetime(2024, 7, 1, 9)]).dt.replace_time_zone(
-                "Europe/Oslo"
-            ),
+            "z": pl.Series([datetime(2024, 7, 1, 8), datetime(2024, 7, 1, 9)]).dt.replace_time_zone("Europe/Oslo"),
             "cost": [Decimal("1.50"), None],
             "kind": pl.Series([None, "a"], dtype=pl.Categorical),
             "nothing": [None, None],
@@ -164,8 +160,7 @@ def test_the_types_of_parquet(take):
     with pytest.raises(Refused, match=r"row 1, column 'tags'.*nested"):
         take(parquet(frame), form="parquet")
     parts, zoned = (
-        take(parquet(frame), form="parquet", time=each, columns={"tags": "ignore"})
-        for each in (["d", "h"], "z")
+        take(parquet(frame), form="parquet", time=each, columns={"tags": "ignore"}) for each in (["d", "h"], "z")
     )
     assert parts.times.tolist() == zoned.times.tolist() == [1719820800, 1719824400]
     assert (parts.values[0, 0], parts.schema.classes, parts.schema.columns[-1].values) == (
@@ -180,9 +175,7 @@ def test_a_column_name_is_only_text(take, name):
     frame = pl.DataFrame({name: ["red"], "y": [2]})
     files = {"parquet": parquet(frame), "xlsx": xlsx({"A1": frame.columns, "A2": frame.row(0)})}
     for form, data in files.items():
-        assert [(each.name, each.values) for each in take(data, form=form).schema.columns] == [
-            (name, ("red",))
-        ]
+        assert [(each.name, each.values) for each in take(data, form=form).schema.columns] == [(name, ("red",))]
 
 
 def test_date_and_time_cells_of_a_spreadsheet(take):
@@ -246,8 +239,6 @@ def test_forms_by_name():
         "jsonl",
         "xlsx",
     ]
-    assert all(
-        form_of_content_type(f"{types[0]}; charset=utf-8") == form for form, types in CONTENT_TYPES.items()
-    )
+    assert all(form_of_content_type(f"{types[0]}; charset=utf-8") == form for form, types in CONTENT_TYPES.items())
     with pytest.raises(Refused, match="text/csv"):
         form_of_content_type("image/png")

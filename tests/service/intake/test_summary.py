@@ -13,8 +13,7 @@ def summary(text, **given):
 def test_it_says_what_was_inferred():
     text = "Sales\nt;x;c;e;y\n15/01/2024;1,5;a;;2\n14/01/2024;;b;;\n13/01/2024;2;a;;4\n"
     assert summary(text, time="t") == [
-        "3 rows; separated by semicolons; header on line 2; decimal commas; "
-        "newest first, so read from the end",
+        "3 rows; separated by semicolons; header on line 2; decimal commas; newest first, so read from the end",
         "Target 'y': regression, from 2 to 4; 1 row without a label",
         "Time 't': 2024-01-13T00:00:00 to 2024-01-15T00:00:00; usually 1 day apart; day first",
         "Numbers: 'x'",

@@ -128,9 +128,7 @@ def test_times_come_back_as_they_were_sent(take, stamp, zone):
     ]
 
 
-@pytest.mark.parametrize(
-    "spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%dT%H:%M:%SZ"]
-)
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%dT%H:%M:%SZ"])
 def test_many_stamps_are_read_as_each_is_alone(take, spelling):
     rows = stamped(f"{datetime(1969, 1, 1) + timedelta(n * 37.123):{spelling}}" for n in range(60))
     batch = take(rows, time="t")

@@ -300,17 +300,13 @@ def test_classes_that_linger_fade_to_how_often_they_come():
 
 def test_independent_rows_are_plain_predictions():
     model, rows = taught(linear(300), ordered=False), [{"a": 1, "b": 0}, {"a": 0, "b": 3}]
-    assert given_rows(model, rows).answers.table.tolist() == [
-        list(each.values()) for each in predict(model, rows)
-    ]
+    assert given_rows(model, rows).answers.table.tolist() == [list(each.values()) for each in predict(model, rows)]
 
 
 def test_without_labels_or_streams_there_is_nothing_to_say():
     assert len(ahead(new_model(), 3)) == 0
     assert np.isnan(ahead(taught([{"y": None}] * 3), 3)).all()
-    model = taught(
-        [*[{"s": "a", "y": 1.5 * (row % 5)} for row in range(99)], {"s": "b", "y": None}], stream="s"
-    )
+    model = taught([*[{"s": "a", "y": 1.5 * (row % 5)} for row in range(99)], {"s": "b", "y": None}], stream="s")
     assert np.isfinite(ahead(model, 3, ["b"])).all()
     with pytest.raises(NotFound, match="stream 'c'"):
         ahead(model, 3, ["a", "c"])

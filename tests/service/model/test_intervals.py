@@ -22,9 +22,7 @@ def test_another_coverage_gets_its_own_quantile():
     model = new_model()
     learn(model, {"y": np.random.default_rng(0).normal(size=3000)})
     usual, half = (predict(model, [{}], coverage)[0] for coverage in (0.9, 0.5))
-    assert (half["upper"] - half["lower"]) / (usual["upper"] - usual["lower"]) == pytest.approx(
-        0.41, abs=0.05
-    )
+    assert (half["upper"] - half["lower"]) / (usual["upper"] - usual["lower"]) == pytest.approx(0.41, abs=0.05)
 
 
 def test_quiet_hours_get_narrow_intervals():

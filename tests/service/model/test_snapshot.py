@@ -44,9 +44,7 @@ def rows_for(task, count, first=0):
 
 
 def stored(task):
-    model = new_model(
-        task=task, stream="s", time="t", delay=2, label_window=50, columns={"b": "past"}, effort=0.05
-    )
+    model = new_model(task=task, stream="s", time="t", delay=2, label_window=50, columns={"b": "past"}, effort=0.05)
     learn(model, rows_for(task, 120))
     search(model)
     swap(model, ['x["a"] lag[3] back[1] sum', 'hour x["a"] nearest[2,8,1,1]'])
@@ -69,9 +67,7 @@ def damaged(value, random):
     if isinstance(value, np.ndarray) and value.size:
         choice, number, value = random.random(), random.choice(NUMBERS), value.copy()
         if choice < 0.15:
-            return random.choice(
-                [value[1:], value[..., 1:], value[::-1], np.concatenate([value, value]), value.T]
-            )
+            return random.choice([value[1:], value[..., 1:], value[::-1], np.concatenate([value, value]), value.T])
         where = [random.randrange(size) if random.random() < 0.7 else slice(None) for size in value.shape]
         value[tuple(where)] = np.array(float(number)).astype(value.dtype)
         return value

@@ -54,9 +54,7 @@ def test_events_come_in_pages(trained):
     assert trained.get("/events", after=listed[-1]["id"])["events"] == []
 
 
-def test_a_watcher_that_never_reads_holds_up_neither_others_nor_the_shutdown(
-    start_server, remote, hourly, connect
-):
+def test_a_watcher_that_never_reads_holds_up_neither_others_nor_the_shutdown(start_server, remote, hourly, connect):
     server = start_server()
     model = remote(server, "m").create()
     model.learn(hourly(50))

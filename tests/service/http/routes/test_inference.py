@@ -67,13 +67,9 @@ def tensor(name="x", shape=(1,), datatype="FP64", size=None, **rest):
     return {"name": name, "shape": shape, "datatype": datatype} | parameters | rest
 
 
-@pytest.mark.parametrize(
-    ("labels", "datatype"), [((False, True), "BOOL"), ((3, 7), "INT64"), ((3, "x"), "BYTES")]
-)
+@pytest.mark.parametrize(("labels", "datatype"), [((False, True), "BOOL"), ((3, 7), "INT64"), ((3, "x"), "BYTES")])
 def test_classes_come_back_in_their_datatype(model, labels, datatype):
-    model.create(task="classification", ordered=False).learn(
-        [{"x": i % 2, "y": labels[i % 2]} for i in range(60)]
-    )
+    model.create(task="classification", ordered=False).learn([{"x": i % 2, "y": labels[i % 2]} for i in range(60)])
     value, probabilities = infer(model, tensor(data=[1])).json()["outputs"]
     assert (value["datatype"], value["data"]) == (datatype, [labels[1]])
     assert json.loads(probabilities["parameters"]["classes"]) == list(labels)

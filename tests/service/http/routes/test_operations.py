@@ -7,9 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 def scrape(server):
     response = server.http.get("/metrics")
     assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
-    samples = [
-        sample for family in text_string_to_metric_families(response.text) for sample in family.samples
-    ]
+    samples = [sample for family in text_string_to_metric_families(response.text) for sample in family.samples]
     found = {(sample.name, *sorted(sample.labels.values())): sample.value for sample in samples}
     assert len(found) == len(samples)
     return found
@@ -40,9 +38,7 @@ def test_metrics_count_requests_by_route_and_status(server, trained):
     trained.get("/network")
     trained.get("/any/path/at/all", status=404)
     grown = {key: value - before.get(key, 0) for key, value in scrape(server).items()}
-    requests = {
-        key[1:]: value for key, value in grown.items() if key[0] == "livegraft_requests_total" and value
-    }
+    requests = {key[1:]: value for key, value in grown.items() if key[0] == "livegraft_requests_total" and value}
     assert requests == {
         ("200", "predict"): 2,
         ("400", "predict"): 1,

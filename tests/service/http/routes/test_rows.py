@@ -23,15 +23,11 @@ def test_every_form_of_file_gives_what_json_rows_give(trained, twin, hourly, con
     assert twin.create(time="t").upload("/learn", written(hourly(200), content_type), content_type)["learned"]
     rows = [{"x": 0.25}, {"x": 0.75}]
     for route in ("/predict", "/forecast"):
-        assert twin.upload(route, written(rows, content_type), content_type) == trained.post(
-            route, {"rows": rows}
-        )
+        assert twin.upload(route, written(rows, content_type), content_type) == trained.post(route, {"rows": rows})
 
 
 def test_the_reply_to_a_file_says_how_it_was_read(model, hourly):
-    inferred = model.create(time="t").upload("/learn", written(hourly(30), "text/csv; charset=utf-8"))[
-        "inferred"
-    ]
+    inferred = model.create(time="t").upload("/learn", written(hourly(30), "text/csv; charset=utf-8"))["inferred"]
     assert any("1 hour apart" in line for line in inferred)
 
 
@@ -57,17 +53,13 @@ def test_a_bad_query_is_refused_by_name(trained, query):
 
 def test_a_long_reply_is_the_short_ones_joined(trained):
     rows = [{"x": index / 4500} for index in range(4500)]
-    assert trained.predict(*rows) == [
-        p for i in range(0, 4500, 1500) for p in trained.predict(*rows[i:][:1500])
-    ]
+    assert trained.predict(*rows) == [p for i in range(0, 4500, 1500) for p in trained.predict(*rows[i:][:1500])]
     assert trained.predict() == []
 
 
 def test_a_fleet_forecast_labels_each_step(model):
     names = [f"s{index:03}" for index in range(100)]
-    model.create(stream="s", time="t").learn(
-        [{"s": s, "t": t, "y": 2.5 + t} for t in range(5) for s in names]
-    )
+    model.create(stream="s", time="t").learn([{"s": s, "t": t, "y": 2.5 + t} for t in range(5) for s in names])
     ahead = model.post("/forecast", {"steps": 24})["predictions"]
     places = sorted((step["stream"], step["horizon"], step["time"]) for step in ahead)
     assert places == [(name, horizon, 4 + horizon) for name in names for horizon in range(1, 25)]

@@ -11,9 +11,7 @@ def middle(values, weights=None):
     """The mean of the middle half, by cutting the weight into fine slices."""
     order = np.argsort(values)
     shares = np.cumsum(np.ones(len(values)) if weights is None else weights[order])
-    return np.array(values)[order][
-        np.searchsorted(shares / shares[-1], np.linspace(0.25, 0.75, 40_001)[1::2])
-    ].mean()
+    return np.array(values)[order][np.searchsorted(shares / shares[-1], np.linspace(0.25, 0.75, 40_001)[1::2])].mean()
 
 
 def usual(past, lead, season, count):
