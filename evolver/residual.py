@@ -39,7 +39,7 @@ class Residual:
             if without is not None:
                 pull = pull + _contribution(live, without) * features[without] * self._mix[0]
         self._basis = _orthonormal(known)
-        self._pull: Signals = pull - self._basis @ pull @ self._basis
+        self._pull = np.asarray(pull - self._basis @ pull @ self._basis, np.float32)
         self._squares = np.square(pull)
 
     def directions(self, specs: list[str], luck: float) -> tuple[Signals, Signals, Signals]:
