@@ -74,7 +74,9 @@ class HostedModel:
         if batch.ids is not None:
             if not may_write:
                 raise Forbidden("a prediction with `_id` changes the model, and this token may only read")
-            return await self._writes.predict(unless_grown(batch, schema, rows), count, coverage)
+            version, answers = await self._writes.predict(unless_grown(batch, schema, rows), count, coverage)
+            was_turned_round = batch.numbers[0] > batch.numbers[-1]
+            return version, answers._replace(table=answers.table[::-1]) if was_turned_round else answers
         if model.schema is not schema or count > self._predict_pace.inline_rows:
             self._access.admit()
             return await self.writer.to_the_end(self._predict_many(unless_grown(batch, schema, rows), coverage))

@@ -118,15 +118,17 @@ def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, fa
         label_only = np.array([name is not None for name in ids]) & ~_has_inputs(table, settings)
         label_only &= purpose == "learn"
     labels = np.full(len(table), np.nan)
-    if purpose == "learn" and settings.target in table.columns:
+    is_write, has_labels = purpose == "learn" or any(ids), purpose == "learn" and settings.target in table.columns
+    if has_labels:
         for row in np.flatnonzero(~table.rows_with(settings.target))[: None if faults.skip else 1]:
             faults.add(table.numbers[row], settings.target, "the target is left out; send null for no label")
-        if settings.is_ordered and is_newest_first(times, streams, label_only):
-            table = table.take(np.arange(len(table))[::-1])
-            times, streams, ids = times[::-1].copy(), streams and streams[::-1], ids[::-1]
-            label_only = None if label_only is None else label_only[::-1].copy()
+    if is_write and settings.is_ordered and is_newest_first(times, streams, label_only):
+        table = table.take(np.arange(len(table))[::-1])
+        times, streams, ids = times[::-1].copy(), streams and streams[::-1], ids[::-1]
+        label_only = None if label_only is None else label_only[::-1].copy()
+    if has_labels:
         labels, schema = read_labels(table, settings, schema, faults)
-    values, schema = read_inputs(table, settings, schema, faults, grow=purpose == "learn" or any(ids))
+    values, schema = read_inputs(table, settings, schema, faults, grow=is_write)
     default = default_label(settings, schema)
     return Batch(schema, values, labels, times, table.numbers, streams, ids if any(ids) else None, label_only, default)
 

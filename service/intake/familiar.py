@@ -120,9 +120,12 @@ class Familiar:
             values, times, streams = self._read(self._filled(rows, learns, label_only), grow)
         if learns:
             labels = self._read_labels(rows)
-            self._check_order(times, streams, label_only)
+            if needs_order_check(self._settings, self._given_schema, count):
+                raise _News
         else:
             labels = _ONE_NAN.repeat(count)
+        if grow and self._time and is_newest_first(times, streams, label_only):
+            raise _News
         numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
         return Batch(self._schema, values, labels, times, numbers, streams, names, label_only, self._default_label)
 
@@ -183,14 +186,6 @@ class Familiar:
 
     def _index(self, cell: Any) -> float:
         return math.nan if self._missing.is_absent(name_of(cell)) else self._classes[class_key(cell)]
-
-    def _check_order(
-        self, times: NDArray[np.float64], streams: list[str] | None, label_only: NDArray[np.bool_] | None
-    ) -> None:
-        if needs_order_check(self._settings, self._given_schema, len(times)):
-            raise _News
-        if self._time and is_newest_first(times, streams, label_only):
-            raise _News
 
 
 def _tuple_getter(names: list[str]) -> Callable[[dict[str, Any]], tuple[Any, ...]]:

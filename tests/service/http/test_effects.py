@@ -140,3 +140,10 @@ def test_skip_applies_the_good_rows_and_lists_the_others(trained, twin, hourly):
 
 def test_the_value_is_null_before_any_label(model):
     assert model.create().predict({"x": 1})[0]["value"] is None
+
+
+def test_rows_with_ids_that_come_newest_first_advance_oldest_first(trained, twin, hourly):
+    twin.create(time="t").learn(hourly(200))
+    rows = [row | {"_id": row["t"]} for row in hourly(200, 205)]
+    assert trained.predict(*rows[::-1]) == twin.predict(*rows)[::-1]
+    assert trained.get("/streams") == twin.get("/streams")
