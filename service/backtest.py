@@ -9,6 +9,7 @@ import numpy as np
 
 from evolver.brief import Methods
 from evolver.rounds import run_round
+from service.errors import Refused
 from service.forecast_scores import ForecastScores
 from service.intake.batch import Batch
 from service.model.answers import Answers
@@ -40,7 +41,11 @@ def backtest(
     methods: Methods | None = None,
 ) -> Backtest:
     """The summary leaves out the first tenth of the history. With `test`, it is still of the history."""
+    if not len(history):
+        raise Refused("there are no rows to backtest")
     model, tables, scored, known, done = Model(settings), [], [], 0, 0
+    # A repeated `_id` and a late label make no step: they get the answer of the row that did.
+    steps = slice(None) if history.ids is None else model.ids.plan(history, 0, is_learning=True, skip=False).positions
     forecasts = ForecastScores(history, settings, horizon) if horizon else None
     for row, answers in run_through(model, history, forecasts.origins if forecasts else (), evolve, methods):
         tables.append(answers.table)
@@ -50,7 +55,7 @@ def backtest(
         if forecasts:
             forecasts.visit(model, row)
     classes = history.schema.classes if history.schema.task == "classification" else None
-    answers, labels = Answers(np.concatenate(tables), classes), np.concatenate(scored)
+    answers, labels = Answers(np.concatenate(tables)[steps], classes), np.concatenate(scored)
     measured = metrics(labels[len(labels) // 10 :], model.track.line.classes)
     if test is not None:
         while evolve and model.search_due:

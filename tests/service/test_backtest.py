@@ -3,7 +3,7 @@ import pytest
 
 from service.backtest import backtest
 from service.errors import Refused, TooLarge
-from tests.service.model.driving import batch_of, linear, new_model
+from tests.service.model.driving import as_rows, batch_of, linear, new_model
 
 
 def run(rows, settings=None, **options):
@@ -58,3 +58,14 @@ def test_a_horizon_that_cannot_be_forecast_is_refused():
         run(linear(9), horizon=2001)
     with pytest.raises(Refused, match="unordered"):
         run(linear(9), {"ordered": False}, horizon=2)
+
+
+def test_a_repeated_id_gets_its_first_answer_and_shifts_no_other():
+    rows = as_rows({"_id": range(40), **linear(40)})
+    once, twice = (run(each).answers.table for each in (rows, [*rows[:20], rows[5], *rows[20:]]))
+    np.testing.assert_array_equal(twice, np.insert(once, 20, once[5], axis=0))
+
+
+def test_no_rows_are_refused():
+    with pytest.raises(Refused, match="no rows"):
+        run([])
