@@ -29,6 +29,8 @@ Purpose = Literal["learn", "predict", "forecast"]
 
 # For fewer bytes than this, setting up the columns takes longer than the dicts would.
 _BULK_BYTES = 4096
+# Fewer rows of JSON may just have left a column out.
+_ROWS_THAT_SHOW_COLUMNS = 30
 
 
 def convert(table: Table, settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False) -> Batch:
@@ -36,7 +38,7 @@ def convert(table: Table, settings: Settings, schema: Schema, purpose: Purpose, 
     table = with_known_names(table, settings, schema)
     if purpose == "learn" and len(table) > len(table.broken):
         _check_columns(table, settings)
-        if schema.is_new and table.is_sheet:
+        if schema.is_new and (table.is_sheet or len(table) >= _ROWS_THAT_SHOW_COLUMNS):
             check_stated_columns(table, settings)
     rejected: list[Rejected] = []
     while True:
