@@ -1,8 +1,10 @@
 """Dates and times of day as people spell them. Whatever can be read in two ways is never guessed."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from itertools import pairwise
 
 from service.intake.cells import Unreadable
 
@@ -12,12 +14,14 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _TOKEN = re.compile(r"[a-z]+|\d+")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
+_SHORT_DATE = re.compile(r"\d\d \d\d \d\d")
 _CLOCK = re.compile(
     r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?|(?=\s?[ap]\.?m))"
     r"\s?(?:(?P<half>[ap])\.?m\.?)?\s?(?P<utc>z|utc|gmt)?(?:(?P<east>[+-]\d\d)(?::?(?P<east_minutes>\d\d))?)?"
 )
 _DATE_AND_CLOCK = re.compile(rf"(?P<date>.*?\d.*?[\da-z.])(?:[ ,_]+|(?<=\d)t)(?P<clock>{_CLOCK.pattern})")
 _LONGEST = 64
+_SAMPLE = 200
 # Spreadsheets keep a time of day as a moment of this day.
 _SHEET_DAY = datetime(1899, 12, 31)
 
@@ -46,6 +50,16 @@ def shows_day_first(text: str) -> bool | None:
         return None
     first, second = int(tokens[0]), int(tokens[1])
     return None if (first > 12) == (second > 12) or max(first, second) > 31 else first > 12
+
+
+def may_be_year_first(texts: Sequence[str]) -> bool:
+    """Whether dates such as 24-01-31 could all begin with their year, and mostly move on at the other end."""
+    dates = [_tokens(_split(text)[0]) for text in texts[:: len(texts) // _SAMPLE + 1]]
+    short = [list(map(int, date)) for date in dates if _SHORT_DATE.fullmatch(" ".join(date))]
+    if not all(1 <= month <= 12 and 1 <= day <= 31 for _, month, day in short):
+        return False
+    at_start, at_end = (sum(old[at] != new[at] for old, new in pairwise(short)) for at in (0, -1))
+    return at_end > 2 * at_start + 1
 
 
 def _split(text: str) -> tuple[str, str]:

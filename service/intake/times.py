@@ -14,9 +14,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from service.errors import Refused
 from service.intake.batch import Schema, TimeForm
 from service.intake.cells import Missing, Unreadable, number_of, shown, text_of
-from service.intake.dates import at_time_of_day, moment_of, shows_day_first
+from service.intake.dates import at_time_of_day, may_be_year_first, moment_of, shows_day_first
 from service.intake.faults import Faults
 from service.intake.numerals import written_number
 from service.intake.table import NESTED, Table, blocks, listed
@@ -211,8 +212,13 @@ def _form(parts: tuple[Any, ...], settings: Settings) -> TimeForm:
 def _with_day_order(dates: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
     if schema.time_form != "date" or settings.day_first is not None or schema.day_first is not None:
         return schema
-    proofs = (shows_day_first(date) for date in dict.fromkeys(dates) if type(date) is str and date[4:5] != "-")
-    day_first = next((proof for proof in proofs if proof is not None), None)
+    texts = [date for date in dict.fromkeys(dates) if type(date) is str and date[4:5] != "-"]
+    if may_be_year_first(texts):
+        raise Refused(
+            f"column {shown(settings.time[0])}: dates such as {shown(texts[0])} may begin with their year; "
+            "write it in four digits, or set day_first if it comes last"
+        )
+    day_first = next((proof for proof in map(shows_day_first, texts) if proof is not None), None)
     return schema if day_first is None else replace(schema, day_first=day_first)
 
 

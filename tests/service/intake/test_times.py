@@ -137,3 +137,14 @@ def test_many_stamps_are_read_as_each_is_alone(take, spelling):
     for start in ("0000-01-01", "2023-02-29"):
         with pytest.raises(Refused, match="row 61"):
             take([*rows, *stamped([start + rows[0]["t"][10:]])], batch.schema, time="t")
+
+
+@pytest.mark.parametrize(("hours", "count"), [(1, 2000), (24, 5), (24, 3000), (24 * 7, 500)])
+def test_a_short_year_is_read_last_and_refused_first(take, hours, count):
+    def times(form):
+        moments = (datetime(2014, 1, 20) + timedelta(hours=hours * n) for n in range(count))
+        return take([{"t": f"{moment:{form} %H:%M}", "y": 2} for moment in moments], time="t").times.tolist()
+
+    assert times("%d-%m-%y") == times("%m/%d/%y") == times("%Y-%m-%d")
+    with pytest.raises(Refused, match="may begin with their year"):
+        times("%y-%m-%d")
