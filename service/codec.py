@@ -6,6 +6,7 @@ in the order of the outline. Arrays stay out of the outline so that packing a la
 
 import math
 import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -47,6 +48,14 @@ def pack_pieces(tree: Any, size: int) -> list[Piece]:
     outline, arrays = _take_apart(tree)
     buffers = [memoryview(outline), *(array.reshape(-1).view(np.uint8).data for array in arrays)]
     return list(_cut(buffers, size))
+
+
+def checksum_of(pieces: Iterable[Piece]) -> int:
+    """The CRC-32 of the pieces joined."""
+    checksum = 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    return checksum
 
 
 def unpack(data: Piece | bytearray, max_values: int | None = None) -> Any:

@@ -1,7 +1,7 @@
 """The `livegraft` command.
 
 Each command imports what it needs when it runs: numba, Polars and FastAPI take longer to load than most
-commands take to finish. This module itself imports nothing, because every search worker loads it again.
+commands take to finish.
 """
 
 

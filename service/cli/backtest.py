@@ -27,7 +27,7 @@ def backtest(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
     no_evolve: Annotated[bool, typer.Option("--no-evolve", help="Keep the search off.")] = False,
     test: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Learn all of FILE, then predict this file's rows.")
+        Path | None, typer.Option(metavar="FILE", help="Learn the whole first file, then predict this one.")
     ] = None,
     horizon: Annotated[int, typer.Option(metavar="N", min=0, help="Also score forecasts up to N steps.")] = 0,
     predictions: Annotated[

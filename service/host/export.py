@@ -4,7 +4,7 @@ import struct
 import zlib
 from typing import Any
 
-from service.codec import pack_pieces, unpack
+from service.codec import checksum_of, pack_pieces, unpack
 from service.errors import Refused
 from service.limits import MAX_IMPORT_VALUES
 from service.model.model import Model
@@ -16,10 +16,7 @@ _HEAD = struct.Struct(f"<{len(_MARK)}sII")
 
 def write_export(snapshot: Any) -> bytes:
     pieces = pack_pieces(snapshot, 1 << 24)
-    checksum = 0
-    for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    return b"".join([_HEAD.pack(_MARK, EXPORT_FORMAT, checksum), *pieces])
+    return b"".join([_HEAD.pack(_MARK, EXPORT_FORMAT, checksum_of(pieces)), *pieces])
 
 
 def read_export(data: bytes) -> Model:

@@ -19,10 +19,9 @@ from service.host.writer import Writer
 from service.host.writes import Writes
 from service.intake.batch import Schema
 from service.model.answers import Answers
-from service.model.model import Forecast, Model
+from service.model.forecast import Forecast
+from service.model.model import Model
 from service.settings import Settings
-
-__all__ = ["INLINE_BYTES", "HostedModel", "Rows"]
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -141,7 +140,7 @@ class HostedModel:
         """Brings back the subnets of an earlier version, as a new version. Gives the new network."""
         await self.writer.storage.store.settle()
         subnets = await self.writer.versions.subnets(version)
-        return await self._swap(lambda model: model.plan_rollback(subnets, version))
+        return await self._swap(lambda model: model.plan_rollback(subnets))
 
     async def export(self) -> bytes:
         return await asyncio.to_thread(write_export, await self._read_in_thread(Model.snapshot))

@@ -8,10 +8,9 @@ import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
-from service.codec import Piece, pack_pieces
+from service.codec import Piece, checksum_of, pack_pieces
 from service.errors import Refused
 from service.host.store import INSERT_RECORD, Statement, Store
 
@@ -72,14 +71,14 @@ class Records:
         pieces = await asyncio.to_thread(pack_pieces, tree, PIECE_BYTES)
         size = sum(map(len, pieces))
         if len(pieces) == 1:
-            yield Staged(size, _checksum(pieces), None, pieces[0])
+            yield Staged(size, checksum_of(pieces), None, pieces[0])
             return
         bundle = secrets.randbits(62) + 1
         self._staging.add(bundle)
         try:
             for number, piece in enumerate(pieces):
                 await self._store.commit([("INSERT INTO pieces VALUES (?, ?, ?)", (bundle, number, piece))])
-            yield Staged(size, await asyncio.to_thread(_checksum, pieces), bundle, None)
+            yield Staged(size, await asyncio.to_thread(checksum_of, pieces), bundle, None)
         finally:
             self._store.afterwards(lambda _: self._staging.remove(bundle))
 
@@ -112,10 +111,6 @@ def find(connection: sqlite3.Connection, model: int, kind: str, since: int = 0) 
         (model, kind, since),
     )
     return [Stored(*row) for row in rows]
-
-
-def _checksum(pieces: list[Piece]) -> int:
-    return reduce(lambda value, piece: zlib.crc32(piece, value), pieces, 0)
 
 
 def _in_slices(rows: list[tuple[int, int]]) -> Iterator[list[int]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from builder.subnet import Subnet
 from service.codec import pack, unpack
 from service.errors import NotFound
 from service.host.events import now
@@ -63,11 +64,10 @@ class Versions:
             lambda connection: [unpack(data) for (data,) in connection.execute(query, (self._key,))]
         )
 
-    async def subnets(self, version: int) -> list[Json]:
-        """The spec and origin of each."""
+    async def subnets(self, version: int) -> list[Subnet]:
         return await self._store.read(lambda connection: self._subnets(connection, version))
 
-    def _subnets(self, connection: sqlite3.Connection, version: int) -> list[Json]:
+    def _subnets(self, connection: sqlite3.Connection, version: int) -> list[Subnet]:
         span = "SELECT min(version), max(version) FROM versions WHERE model = ?"
         oldest, newest = connection.execute(span, (self._key,)).fetchone()
         if oldest is None or not oldest <= version <= newest:
@@ -76,7 +76,7 @@ class Versions:
         ids = unpack(connection.execute(f"{query} LIMIT 1", (self._key, version)).fetchone()[0])["subnets"]
         query = "SELECT id, data FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
         found = dict(connection.execute(query, (self._key, _as_json(ids))))
-        return [msgspec.json.decode(found[each]) for each in ids]
+        return [msgspec.json.decode(found[each], type=Subnet) for each in ids]
 
 
 def forget_versions(key: int) -> list[Statement]:

@@ -10,7 +10,8 @@ from fastapi import Depends, Path, Request
 
 from service.errors import NotFound
 from service.host.host import Host
-from service.host.hosted import INLINE_BYTES, HostedModel
+from service.host.hosted import HostedModel
+from service.host.incoming import INLINE_BYTES
 from service.http.validation import Shape, checked
 from service.intake.json_rows import decode_json
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from service.host.hosted import INLINE_BYTES
+from service.host.incoming import INLINE_BYTES
 from service.http.call import Call
 from service.intake.batch import Batch, Schema
 from service.intake.convert import Purpose, convert, convert_body

@@ -20,7 +20,6 @@ from service.intake.labels import default_label, read_labels, with_stated_task
 from service.intake.names import check_stated_columns, no_such_column, with_known_names
 from service.intake.order import check_order, is_newest_first, needs_order_check
 from service.intake.table import Table, table_of_columns, table_of_pieces, table_of_rows
-from service.intake.times import format_times as format_times
 from service.intake.times import read_times
 from service.limits import MAX_MODELS
 from service.settings import Settings

@@ -5,6 +5,7 @@ One that raises Refused has changed nothing.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -22,8 +23,7 @@ from service.intake.batch import Batch, Rejected, Schema
 from service.model import snapshot, swaps, views
 from service.model.answers import Answers, answers_of
 from service.model.drift import Watcher
-from service.model.forecast import Forecast as Forecast
-from service.model.forecast import forecast
+from service.model.forecast import Forecast, forecast
 from service.model.forecasting.calibration import Calibration
 from service.model.graft import Graft
 from service.model.ids import Ids, Plan
@@ -92,13 +92,13 @@ class Model:
     def check(self, batch: Batch) -> None:
         """Raises what `learn` would. Only reads."""
         if batch.ids is not None:
-            self.ids.plan(batch, self.rows, True, False)
+            self.ids.plan(batch, self.rows, is_learning=True, skip=False)
 
     def learn(self, batch: Batch, skip: bool = False) -> Learned:
-        plan = None if batch.ids is None else self.ids.plan(batch, self.rows, True, skip)
+        plan = None if batch.ids is None else self.ids.plan(batch, self.rows, is_learning=True, skip=skip)
         self._begin(batch, plan)
         answers = answers_of(self._write(batch, 0, len(batch.labels), plan, 0.9), batch.schema)
-        is_labelled = batch.labels == batch.labels
+        is_labelled = batch.labels == batch.labels  # Not NaN, in one call.
         if plan is None:
             return Learned(int(np.count_nonzero(is_labelled)), 0, batch.rejected, answers)
         rejected = tuple(sorted([*batch.rejected, *plan.rejected], key=lambda each: each.row))
@@ -111,7 +111,7 @@ class Model:
         track = self.track
         if batch.ids is None:
             return answers_of([track.peek(batch, coverage)], track.schema)
-        plan, tables, start = self.ids.plan(batch, self.rows, False, False), [], 0
+        plan, tables, start = self.ids.plan(batch, self.rows, is_learning=False, skip=False), [], 0
         self._begin(batch, plan)
         # A row without an id is answered after the rows before it, as it would be in a batch of its own.
         for has_ids, run in itertools.groupby(batch.ids, bool):
@@ -141,7 +141,7 @@ class Model:
 
     def _begin(self, batch: Batch, plan: Plan | None) -> None:
         track, default = self.track, batch.default_label
-        if batch.schema is not track.schema or (default == default != track.line.default_label):
+        if batch.schema is not track.schema or (not math.isnan(default) and default != track.line.default_label):
             track.adopt(batch.schema, default)
         self.ids.expire(track.rows)
         if plan:
@@ -183,11 +183,7 @@ class Model:
         kept = [subnet for subnet in self.subnets if subnet.id not in remove]
         return swaps.planned(self.track, self._window(), swaps.with_typed(kept, add), "manual")
 
-    def plan_rollback(self, specs: Sequence[str | dict[str, Any]], version: int) -> Callable[[], Challenger]:
-        """Each is a spec, or a subnet as an event gives it."""
-        described = [{"spec": each} if isinstance(each, str) else each for each in specs]
-        live = {subnet.spec: subnet.origin for subnet in self.subnets}
-        subnets = [Subnet(each["spec"], each.get("origin") or live.get(each["spec"], "evolved")) for each in described]
+    def plan_rollback(self, subnets: Sequence[Subnet]) -> Callable[[], Challenger]:
         return swaps.planned(self.track, self._window(), subnets, "rollback")
 
     def graft(self, challenger: Challenger) -> Graft:

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from service.errors import Refused, TooLarge
-from service.host.hosted import INLINE_BYTES
+from service.host.incoming import INLINE_BYTES
 from service.http import tensors
 from service.http.call import Called, Hosted
 from service.http.openapi import takes

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 
 from service.errors import Refused
-from service.host.hosted import Rows
+from service.host.incoming import Rows
 from service.http.call import Call, Called, Hosted, Name
 from service.http.openapi import takes
 from service.http.replies import JsonReply, encode
@@ -16,8 +16,9 @@ from service.http.shapes import replies, requests
 from service.http.uploads import Upload
 from service.http.validation import checked
 from service.intake.cells import text_of
-from service.intake.convert import convert_json, format_times
+from service.intake.convert import convert_json
 from service.intake.json_rows import decode_json
+from service.intake.times import format_times
 from service.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
 from service.model.answers import Answers, as_json
 

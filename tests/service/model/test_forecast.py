@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.errors import NotFound, Refused, TooLarge
-from service.intake.convert import format_times
+from service.intake.times import format_times
 from service.limits import MAX_FORECAST_STEPS
 from tests.service.model.driving import (
     HOUR,

@@ -176,11 +176,11 @@ def test_a_graft_does_not_depend_on_when_it_caught_up(settings):
 def test_a_rollback_is_a_swap_that_bars_what_it_removes():
     model = new_model()
     learn(model, linear(300))
-    earlier, version = model.network()["subnets"], model.version
+    earlier, version = model.subnets, model.version
     swap(model, ["y[2]"])
     added = model.subnets[-1].id
-    model.commit(model.graft(model.plan_rollback(earlier, version)()))
-    assert (specs(model), model.version) == ([each["spec"] for each in earlier], version + 2)
+    model.commit(model.graft(model.plan_rollback(earlier)()))
+    assert (model.subnets, model.version) == (earlier, version + 2)
     assert causes(model)[-2:] == ["manual", "rollback"]
     assert added in model.search_job().brief.barred
 
