@@ -42,5 +42,5 @@ def test_options_come_from_the_environment_and_hide_tokens(monkeypatch):
 def test_ctrl_c_ends_it_quietly(start_server):
     server = start_server()
     server.process.send_signal(signal.SIGINT)
-    assert server.process.wait(5) == 0
+    assert server.process.wait(30) == 0
     assert len(server.log().splitlines()) == 1

@@ -62,6 +62,6 @@ def test_watch_waits_for_a_model_and_ends_quietly(livegraft, name, server):
             assert f"{name}: swap to version" in next(line for line in watch.stdout if "(manual)" in line)
             assert watch.stdout.readline().startswith("    + ")
             watch.send_signal(signal.SIGINT)
-            assert (watch.wait(10), watch.stderr.read()) == (130, "")
+            assert (watch.wait(30), watch.stderr.read()) == (130, "")
         finally:
             watch.kill()

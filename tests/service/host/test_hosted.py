@@ -94,7 +94,8 @@ async def test_a_prediction_with_an_id_is_a_write(host, open_host, count):
 async def test_a_cancelled_upload_runs_to_its_end(host, open_host):
     hosted = await taught(host)
     upload = asyncio.ensure_future(learn(hosted, some_rows(1, 5000)))
-    await asyncio.sleep(0.002)
+    while not hosted.writer.access.held:
+        await asyncio.sleep(0)
     upload.cancel()
     await learn(hosted, some_rows(2, 1))
     assert (await (await open_host(crash_image(host))).get("m").status())["rows_learned"] == 5301

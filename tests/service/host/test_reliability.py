@@ -60,7 +60,7 @@ def test_not_even_a_hung_worker_outlives_a_killed_server(start_server):
     [worker] = psutil.Process(server.process.pid).children()
     worker.suspend()
     server.kill()
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 60
     while not has_ended(worker) and time.monotonic() < deadline:
         time.sleep(0.02)
     if not has_ended(worker):

@@ -82,7 +82,9 @@ async def test_of_two_workers_a_killed_or_hung_one_is_replaced_alone(open_host):
     await until(lambda: evolved(host))
     await until(lambda: is_idle(hosted))
 
-    host.workers.round_seconds = 2
+    # Only the stopped one gets a short deadline, which a busy machine could make the other miss.
+    call = unlucky.call
+    unlucky.call = lambda function, window, arguments, _: call(function, window, arguments, 1)
     os.kill(unlucky.process.pid, signal.SIGSTOP)
     await taught(host, 1500, "next")
     errors = await until(lambda: events_of(host, "evolver_error", "next"))

@@ -29,14 +29,14 @@ async def test_it_keeps_the_window_and_may_print(worker):
 
 
 @pytest.mark.parametrize(
-    ("function", "argument", "message"),
-    [("time:sleep", 600, "no answer in 1 s"), ("os:_exit", 3, "code 3"), ("math:sqrt", -1, "ValueError")],
+    ("function", "argument", "seconds", "message"),
+    [("time:sleep", 600, 1, "no answer in 1 s"), ("os:_exit", 3, 30, "code 3"), ("math:sqrt", -1, 30, "ValueError")],
 )
-async def test_after_a_failure_a_new_process_takes_over(worker, function, argument, message):
+async def test_after_a_failure_a_new_process_takes_over(worker, function, argument, seconds, message):
     await worker.start()
     first = worker.process
     with pytest.raises(WorkerFailed, match=message):
-        await worker.call(function, argument, (), 1)
+        await worker.call(function, argument, (), seconds)
     assert await worker.call("builtins:abs", -2, (), 30) == 2
     assert first.returncode is not None and worker.process.pid != first.pid
 

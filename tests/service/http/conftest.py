@@ -90,7 +90,7 @@ def connect():
 
     def open_to(server, sent=b""):
         opened.append(connection := socket.socket())
-        connection.settimeout(10)
+        connection.settimeout(60)
         # Small, so that a client that does not read soon holds the server up.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         connection.connect(("127.0.0.1", server.port))

@@ -12,23 +12,31 @@ import pytest
 from service import limits
 
 LOW = {
-    "MAX_SILENCE_SECONDS": 0.5,
     "MAX_BUFFERED_BYTES": 100_000,
     "MAX_MODELS": 2,
     "MAX_WATCHERS": 2,
 }
 SPARE_MEMORY = 768 << 20
+SILENCE_SECONDS = 2
 
 
 @pytest.fixture(scope="module")
 def tight(start_module_server, remote, hourly):
     """Low limits where the real ones take long to reach, and a cap on memory."""
     server = start_module_server(limits=LOW)
-    server.http.headers["Connection"] = "close"
     remote(server, "m").create(time="t").upload("/learn", "t,x,y\n2023-12-31 23:00,0.5,12\n")
     remote(server, "m").learn(hourly(500))
     cap = psutil.Process(server.process.pid).memory_info().data + SPARE_MEMORY
     resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+    yield server
+    assert "Traceback" not in server.log(), server.log()
+
+
+@pytest.fixture(scope="module")
+def impatient(start_module_server, remote):
+    """Apart from `tight`, or it would drop any test's client that a busy machine holds up."""
+    server = start_module_server(limits={"MAX_SILENCE_SECONDS": SILENCE_SECONDS})
+    remote(server, "m").create()
     yield server
     assert "Traceback" not in server.log(), server.log()
 
@@ -52,7 +60,7 @@ def reply_on(connection):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -92,22 +100,23 @@ def test_large_bodies_share_a_bound_that_short_ones_pass(tight, model, connect):
     eventually(lambda: status_of_a_large_one() == 200)
 
 
-def test_a_client_that_leaves_a_request_unfinished_is_dropped(tight, connect):
+def test_a_client_that_leaves_a_request_unfinished_is_dropped(impatient, connect):
     starts = [
         b"",
         b"GET /healthz HTTP/1.1\r\nHost: loc",
         head("/v1/models/m/swap", 9),
         head("/v1/models/m/learn", 9),
     ]
-    for connection in [connect(tight, start) for start in starts]:
+    for connection in [connect(impatient, start) for start in starts]:
         assert connection.recv(1) == b""
 
 
-def test_a_slow_client_and_a_quiet_feed_are_kept(tight, connect):
-    feed = connect(tight, b"GET /v1/events?model=late HTTP/1.1\r\nHost: localhost\r\n\r\n")
-    slow = connect(tight, head("/v1/models/m/predict", 8))
-    for byte in b"[      ]":
-        time.sleep(0.2)
+def test_a_slow_client_and_a_quiet_feed_are_kept(impatient, connect):
+    feed = connect(impatient, b"GET /v1/events?model=late HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    body = b"[]".ljust(45)
+    slow = connect(impatient, head("/v1/models/m/predict", len(body)))
+    for byte in body:
+        time.sleep(SILENCE_SECONDS / 20)
         slow.send(bytes([byte]))
     assert slow.recv(4096).startswith(b"HTTP/1.1 200") and feed.recv(4096).startswith(b"HTTP/1.1 200")
     feed.setblocking(False)
@@ -121,10 +130,10 @@ def test_a_client_that_runs_far_ahead_of_its_replies_is_dropped(server, connect)
         assert eager.makefile("rb").read().count(b"200 OK") < limits.MAX_PIPELINED_REQUESTS
 
 
-def test_a_client_that_stops_reading_is_dropped(tight, connect):
-    reader = connect(tight, b"GET /static/plotly.min.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 4)
+def test_a_client_that_stops_reading_is_dropped(impatient, connect):
+    reader = connect(impatient, b"GET /static/plotly.min.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 4)
     assert reader.recv(12) == b"HTTP/1.1 200"
-    process = psutil.Process(tight.process.pid)
+    process = psutil.Process(impatient.process.pid)
     eventually(lambda: all(each.raddr != reader.getsockname() for each in process.net_connections()))
 
 

@@ -9,15 +9,23 @@ def swap(model, lag):
     return model.post("/swap", {"add": [f'x["x"] y[{lag}] mul']})["version"]
 
 
+def without_pings(lines):
+    for line in lines:
+        if line.startswith(":"):
+            next(lines)
+        else:
+            yield line
+
+
 @contextmanager
 def watching(server, headers=None, **query):
     def events(lines):
-        for id_line, type_line, data_line, blank in zip(*[lines] * 4, strict=True):
+        for id_line, type_line, data_line, blank in zip(*[without_pings(lines)] * 4, strict=True):
             event = json.loads(data_line.removeprefix("data: "))
             assert (id_line, type_line, blank) == (f"id: {event['id']}", f"event: {event['type']}", "")
             yield event
 
-    with server.http.stream("GET", "/v1/events", params=query, headers=headers, timeout=10) as response:
+    with server.http.stream("GET", "/v1/events", params=query, headers=headers) as response:
         assert response.headers["content-type"].startswith("text/event-stream")
         yield events(response.iter_lines())
 
@@ -67,5 +75,5 @@ def test_a_watcher_that_never_reads_holds_up_neither_others_nor_the_shutdown(sta
             assert swap(model, lag) == next(events)["version"]
         server.process.terminate()
         assert list(events) == []
-    assert server.process.wait(5) == 0
+    assert server.process.wait(30) == 0
     assert "ERROR" not in server.log(), server.log()

@@ -42,14 +42,16 @@ def test_under_swaps_every_answer_is_that_of_exactly_one_version(trained):
 
     def keep_asking():
         answers = [ask()]
+        started.wait()
         while not done.is_set():
             answers.append(ask())
-        return answers
+        return [*answers, ask()]
 
-    done, by_version = threading.Event(), dict([ask()])
+    started, done, by_version = threading.Barrier(3, timeout=60), threading.Event(), dict([ask()])
     with ThreadPoolExecutor(2) as pool:
         clients = [pool.submit(keep_asking) for _ in range(2)]
         try:
+            started.wait()
             for lag in range(2, 12):
                 trained.post("/swap", {"add": [f'x["x"] y[{lag}] mul']})
                 by_version.update([ask()])
