@@ -24,6 +24,7 @@ SILENCE_SECONDS = 2
 def tight(start_module_server, remote, hourly):
     """Low limits where the real ones take long to reach, and a cap on memory."""
     server = start_module_server(limits=LOW)
+    server.http.headers["Connection"] = "close"
     remote(server, "m").create(time="t").upload("/learn", "t,x,y\n2023-12-31 23:00,0.5,12\n")
     remote(server, "m").learn(hourly(500))
     cap = psutil.Process(server.process.pid).memory_info().data + SPARE_MEMORY

@@ -29,6 +29,8 @@ def test_a_misspelt_time_or_stream_is_refused(send, job):
 def test_a_misspelt_ignore_does_not_let_the_column_leak(take):
     with pytest.raises(Refused, match="the nearest is 'casual'"):
         take("casual,y\n1,2\n", columns={"casul": "ignore"})
+    with pytest.raises(Refused, match="the nearest is 'casual'"):
+        take([{"casual": 1, "y": 2}] * 30, columns={"casul": "past"})
 
 
 def test_a_null_target_is_no_label_but_an_absent_one_is_an_error(take):

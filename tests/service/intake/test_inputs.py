@@ -109,9 +109,3 @@ def test_inputs_are_limited_but_ignored_columns_do_not_count(send):
     with pytest.raises(TooLarge, match=f"limit of {MAX_COLUMNS}"):
         send([row])
     assert send([row], columns={"x0": "ignore"}).values.tolist() == [list(range(1, MAX_COLUMNS + 1))]
-
-
-@pytest.mark.parametrize("kind", ["ignore", "past"])
-def test_a_misspelt_column_does_not_leak_in_any_form(send, kind):
-    with pytest.raises(Refused, match=r"'revnue'.*the nearest is 'revenue'"):
-        send([{"revenue": 2 * n, "y": n} for n in range(30)], columns={"revnue": kind})
