@@ -75,11 +75,7 @@ def learn(
     """Teaches it rows, oldest first. Each chunk is applied whole or not at all, and never twice."""
     total = Learned(learned=0, duplicates=0, rejected=[], version=0)
     sent = 0
-    bodies = _bodies(rows, chunk_rows)
-    opening = list(islice(bodies, 2))
-    if len(opening) > 1:
-        _refuse_newest_first(json.loads(opening[0][0].content)["rows"], (yield from status(model)))
-    for body, size in chain(opening, bodies):
+    for body, size in (yield from _bodies_in_order(model, rows, chunk_rows, learns=True)):
         # The server remembers the key, and answers a repeat without applying it.
         headers = {"Content-Type": body.content_type, "Idempotency-Key": secrets.token_hex(16)}
         call = Call("POST", model.path("/learn"), body.content, {"on_error": on_error}, headers)
@@ -99,7 +95,7 @@ def learn(
 
 def predict(model: Named, rows: Rows | File, coverage: float | None) -> Plan[Prediction | list[Prediction]]:
     predictions: list[Prediction] = []
-    for body, _ in _bodies(rows, CHUNK_ROWS):
+    for body, _ in (yield from _bodies_in_order(model, rows, CHUNK_ROWS, learns=False)):
         headers = {"Content-Type": body.content_type}
         call = Call("POST", model.path("/predict"), body.content, {"coverage": coverage}, headers)
         predictions += _predictions((yield from _ask_of_chunk(model, call, len(predictions))))
@@ -188,6 +184,19 @@ def _bodies(rows: Rows | File, chunk_rows: int) -> Iterator[tuple[File, int]]:
     else:
         for chunk in chunks(rows, chunk_rows):
             yield File(b'{"rows":%b}' % chunk.array, "application/json"), chunk.size
+
+
+def _bodies_in_order(
+    model: Named, rows: Rows | File, chunk_rows: int, *, learns: bool
+) -> Plan[Iterator[tuple[File, int]]]:
+    """Order matters to rows that move a stream forward: those learned, and those predicted with `_id`."""
+    bodies = _bodies(rows, chunk_rows)
+    opening = list(islice(bodies, 2))
+    if len(opening) > 1:
+        first = json.loads(opening[0][0].content)["rows"]
+        if learns or first[0].get("_id") is not None:
+            _refuse_newest_first(first, (yield from status(model)))
+    return chain(opening, bodies)
 
 
 def _refuse_newest_first(rows: list[Json], settings: Json) -> None:

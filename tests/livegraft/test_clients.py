@@ -90,6 +90,13 @@ def test_chunks_are_not_learned_backwards(model):
     assert model.status()["rows_learned"] == 0
 
 
+def test_chunks_with_ids_are_not_predicted_backwards(model, monkeypatch):
+    monkeypatch.setattr("livegraft.calls.CHUNK_ROWS", 100)
+    assert len(model.predict(ROWS[::-1])) == len(ROWS)
+    with pytest.raises(ValueError, match="newest first"):
+        model.predict([row | {"_id": row["t"]} for row in ROWS[::-1]])
+
+
 def test_forecasts_from_steps_rows_or_a_file(model):
     model.learn(ROWS)
     assert [each["horizon"] for each in model.forecast(3, fill="last")] == [1, 2, 3]
