@@ -24,6 +24,7 @@ _URL = "http://127.0.0.1:8000"
 _RETRIES = 4
 _SHOWN_REJECTIONS = 10
 _POLL_SECONDS = 0.25
+_HOPELESS_FAILURES = 4
 
 Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 AnyName = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="All models by default.")]
@@ -209,10 +210,15 @@ def _made_if_new(client: "Client", name: str, settings: dict[str, Any]) -> Itera
 
 def _await_search(client: "Client", name: str | None) -> None:
     with progress("Searching"):
-        while any(
-            model["evolver"]["state"] == "searching"
-            for model in (client.models() if name is None else [client.model(name).status()])
-        ):
+        while True:
+            evolvers = [
+                model["evolver"] for model in (client.models() if name is None else [client.model(name).status()])
+            ]
+            failures = [evolver["failures"] for evolver in evolvers if evolver["state"] == "searching"]
+            if not failures:
+                return
+            if min(failures) >= _HOPELESS_FAILURES:
+                raise Refused("the search keeps failing; `livegraft watch` shows why")
             time.sleep(_POLL_SECONDS)
 
 

@@ -33,6 +33,8 @@ class HostedModel:
         self.writer = writer
         # True from the start of a round until its challenger is live or dropped.
         self.in_round = False
+        # Rounds that have failed in a row.
+        self.failures = 0
         self._searched = searched
         self._access = writer.access
         self._writes = Writes(writer)
@@ -105,7 +107,7 @@ class HostedModel:
         """Its name, settings, counts and metrics."""
         model = await self._access.readable()
         status = model.status()
-        status["evolver"] = {"state": self._search_state(model), **status["evolver"]}
+        status["evolver"] = {"state": self._search_state(model), "failures": self.failures, **status["evolver"]}
         return {"name": self.name, **model.settings.model_dump(mode="json"), **status}
 
     async def network(self) -> Json:

@@ -25,8 +25,6 @@ _LONGEST_PATIENCE = 16
 class _Turns:
     last: float = 0.0
     not_before: float = 0.0
-    # Rounds that have failed in a row.
-    failures: int = 0
 
 
 class Search:
@@ -71,13 +69,13 @@ class Search:
         try:
             # A model that was deleted, reloaded or changed meanwhile just has another turn, or none.
             with suppress(Conflict, NotFound, Unavailable):
-                await self._round(hosted.writer, team, min(2**turns.failures, _LONGEST_PATIENCE))
-            turns.failures = 0
+                await self._round(hosted.writer, team, min(2**hosted.failures, _LONGEST_PATIENCE))
+            hosted.failures = 0
         except Exception as error:
-            turns.failures += 1
-            pause = min(_FIRST_PAUSE * 2 ** min(turns.failures - 1, 16), _LONGEST_PAUSE)
+            hosted.failures += 1
+            pause = min(_FIRST_PAUSE * 2 ** min(hosted.failures - 1, 16), _LONGEST_PAUSE)
             turns.not_before = time.monotonic() + pause
-            await _report(hosted.writer, error, turns.failures)
+            await _report(hosted.writer, error, hosted.failures)
         finally:
             self._workers.give_back(team)
             turns.last = time.monotonic()

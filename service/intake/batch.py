@@ -1,6 +1,6 @@
 """Rows as a model takes them, and what it knows about their columns."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -96,51 +96,5 @@ class Batch:
         parts = {name: rows[start:stop] for name in _BY_ROW if (rows := getattr(self, name)) is not None}
         return replace(self, **parts, rejected=() if start else self.rejected)
 
-    def to_tree(self) -> dict[str, Any]:
-        tree = {field.name: getattr(self, field.name) for field in fields(self)}
-        return tree | {"schema": self.schema.to_tree(), "rejected": msgspec.to_builtins(self.rejected)}
 
-    @staticmethod
-    def from_tree(tree: Any) -> "Batch":
-        try:
-            batch = Batch(**tree)
-            batch.schema = Schema.from_tree(batch.schema)
-            batch.streams = msgspec.convert(batch.streams, list[str] | None)
-            batch.ids = msgspec.convert(batch.ids, list[str | None] | None)
-            batch.default_label = msgspec.convert(batch.default_label, float)
-            batch.rejected = msgspec.convert(batch.rejected, tuple[Rejected, ...])
-            batch._check()
-        except (TypeError, ValueError, msgspec.ValidationError) as error:
-            raise Refused(f"damaged batch: {error}") from None
-        return batch
-
-    def _check(self) -> None:
-        """Compiled code trusts these shapes and indices."""
-        for name, dtype in _BY_ROW.items():
-            rows = getattr(self, name)
-            if dtype is None or (name == "label_only" and rows is None and self.ids is None):
-                if rows is not None and len(rows) != len(self):
-                    raise ValueError(f"{name} has the wrong length")
-                continue
-            shape = (len(self), len(self.schema.columns)) if name == "values" else (len(self),)
-            if not isinstance(rows, np.ndarray) or (rows.dtype, rows.shape) != (dtype, shape):
-                raise ValueError(f"{name} has the wrong type or shape")
-            if np.isinf(rows).any():
-                raise ValueError(f"{name} is not finite")
-            setattr(self, name, np.require(rows, requirements=["C", "W"]))
-        labels = np.append(self.labels, self.default_label)
-        labels = labels[~np.isnan(labels)]
-        is_class = np.isin(labels, np.arange(len(self.schema.classes)))
-        if not (np.isfinite(labels) if self.schema.task == "regression" else is_class).all():
-            raise ValueError("a label does not fit the task")
-
-
-_BY_ROW = {
-    "labels": np.float64,
-    "values": np.float64,
-    "times": np.float64,
-    "numbers": np.int64,
-    "label_only": np.bool_,
-    "streams": None,
-    "ids": None,
-}
+_BY_ROW = "labels", "values", "times", "numbers", "label_only", "streams", "ids"

@@ -21,6 +21,8 @@ _HELD_DELAYS, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS = 2, 1 << 14, (1 << 20) - 1024
 # A larger label is taken as this, so that no square or sum of squares overflows.
 _MAX_LABEL = 1e100
 _FIRST_SLOT = 1 << 30
+# This many rows in a row behind a clock show that it is wrong; so does a leap of this many times the next gap.
+_MOST_BEHIND, _WILD_LEAP = 64, 100
 _LEVEL_RATE, _LEVEL_JUMP = 0.01, 16.0
 
 
@@ -33,7 +35,9 @@ class Stream:
     FIRST, SEEN, LAST_POSITION = range(4, 7)
     LABELS, LAST, LEVEL, SPREAD = range(7, 11)
     # The queue of its steps whose labels are held back.
-    HELD, HEAD, TAIL, WIDTH = range(11, 15)
+    HELD, HEAD, TAIL = range(11, 14)
+    # Its time before the clock last moved, and how many rows in a row have been behind the clock.
+    EARLIER, BEHIND, WIDTH = range(14, 17)
 
 
 @constants
@@ -171,6 +175,24 @@ def _take_label(line: Timeline, ticket: Numbers, label: float, values: Numbers) 
             ticket[Ticket.PAST + index] = values[line.pasts[index]]
 
 
+@inline
+def _move_clock(stream: Numbers, step: Numbers, time_step: float) -> None:
+    """A late row leaves the clock where it is."""
+    time, ahead = step[Step.TIME], stream[Stream.TIME] - step[Step.TIME]
+    was_wild = time >= stream[Stream.EARLIER] and ahead > _WILD_LEAP * (time - stream[Stream.EARLIER])
+    if (
+        step[Step.GAP] < 0
+        and stream[Stream.BEHIND] < _MOST_BEHIND
+        and not (was_wild and ahead > _WILD_LEAP * time_step)
+    ):
+        stream[Stream.BEHIND] += 1
+        if time_step == 0:
+            stream[Stream.SLOT] = step[Step.SLOT]
+    else:
+        stream[Stream.EARLIER], stream[Stream.BEHIND] = min(stream[Stream.TIME], time), 0
+        stream[Stream.TIME], stream[Stream.SLOT] = time, step[Step.SLOT]
+
+
 @routine
 def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: float, awaits: bool) -> int:
     """Moves a stream on by a step. Returns the position of its row whose delay is now over, or -1."""
@@ -178,7 +200,7 @@ def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: f
     if stream[Stream.AGE] == 0:
         stream[Stream.FIRST] = position
     stream[Stream.AGE], stream[Stream.SEEN] = stream[Stream.AGE] + 1, position
-    stream[Stream.TIME], stream[Stream.SLOT] = step[Step.TIME], step[Step.SLOT]
+    _move_clock(stream, step, line.step)
     for column in range(len(values)):
         value = step[Step.VALUES + column]
         _note(line, column, value)

@@ -28,6 +28,7 @@ class Metrics(BaseModel):
 
 class Evolver(BaseModel):
     state: Literal["searching", "idle", "frozen", "off"]
+    failures: int = Field(default=0, description="Rounds that have failed in a row.")
     rounds: int
     candidates: int
 

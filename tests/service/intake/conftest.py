@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from service import codec
 from service.intake.batch import Schema
 from service.intake.convert import convert, convert_json
 from service.intake.files import read_table
@@ -45,8 +44,7 @@ def content():
     """A batch in a form that can be compared, NaN and all."""
 
     def of(batch, *left_out):
-        tree = batch.to_tree()
-        codec.pack(tree)
+        tree = {name: getattr(batch, name) for name in batch.__slots__} | {"schema": batch.schema.to_tree()}
         lists = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in tree.items()}
         return {key: repr(value) for key, value in lists.items() if key not in left_out}
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.errors import Refused
-from service.intake.batch import Batch, Schema
+from service.intake.batch import Schema
 from service.intake.bulk import Bulk
 from service.intake.convert import convert, convert_body, convert_columns, convert_json
 from service.intake.familiar import Familiar
@@ -124,7 +124,7 @@ def outcome(call, content):
         batch = call()
     except Refused as error:
         return str(error)
-    return content(Batch.from_tree(batch.to_tree()))
+    return content(batch)
 
 
 @settings(max_examples=600, derandomize=True, deadline=None, database=None)

@@ -201,3 +201,16 @@ def test_a_long_time_without_labels_loses_nothing_to_a_swap():
     learn(model, {**linear(100_000), "late": np.arange(100_000) // 90_000, "y": [None] * 100_000})
     swap(model, ['x["b"] abs'])
     assert predict(model, [{"a": 1.0, "b": 1.0}])[0]["value"] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("times", "clock"),
+    [([250], 299), ([250, 251, 298], 299), ([10**6, 300], 300), (range(100, 200), 199)],
+    ids=["a late row", "several", "a wild time", "a clock that was set back"],
+)
+def test_only_a_wrong_clock_goes_back(times, clock):
+    model = new_model(time="t")
+    learn(model, {"t": np.arange(300), "y": np.arange(300.0)})
+    for time in times:
+        learn(model, [{"t": time, "y": 1.0}])
+    assert model.forecast(2, None, None, False).times.tolist() == [clock + 1, clock + 2]
