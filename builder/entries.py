@@ -41,3 +41,6 @@ class Label:
 
 # The lane that no stream owns. It stays blank, and answers for streams that have no rows yet.
 NOBODY = 0
+
+# The least probability that a loss counts. Served and replayed losses are compared, so both use it.
+FLOOR = 1e-3

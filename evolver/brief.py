@@ -57,5 +57,5 @@ class Outcome:
     population: tuple[Genome, ...]
     candidates: int
     challenger: Challenger | None
-    # Those of the brief's fits that found something.
+    # Those of the brief's fits that found something, or nearly did.
     successful: tuple[str, ...] = ()

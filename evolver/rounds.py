@@ -1,5 +1,6 @@
 """One round of the search, as pure functions of a window and a brief."""
 
+from functools import cached_property
 from random import Random
 
 import numpy as np
@@ -68,7 +69,7 @@ class Round:
         proposals = self._proposals()[shard::shards]
         brood.admit(founders + _written(proposals, breeder, founders))
         # Live subnets add nothing to themselves, so they would never be chosen as parents on merit.
-        elders = _written(self._small_subnets(), breeder, founders) * brief.methods.breeding
+        elders = _written(self._small_subnets, breeder, founders) * brief.methods.breeding
         children = max(round(_CHILDREN * brief.effort**0.5 / shards), 2)
         for _ in range(max(round(_GENERATIONS * brief.effort**0.5), 1)):
             chosen = random.integers(len(elders), size=children // 4) if elders else ()
@@ -94,9 +95,10 @@ class Round:
 
     def _breeder(self, random: np.random.Generator) -> Breeder:
         quick = Random(int(random.integers(1 << 62)))
-        scalars = [] if self.survey.classes > 2 else self._small_subnets()
+        scalars = [] if self.survey.classes > 2 else self._small_subnets
         return Breeder(Vocabulary(self.survey, scalars, quick), quick, self.brief.methods)
 
+    @cached_property
     def _small_subnets(self) -> list[str]:
         found = zip(self.live.subnets, self.live.network.outputs, strict=True)
         return [each.spec for each, outputs in found if len(outputs) == 1 and _is_small(each)]
@@ -109,7 +111,7 @@ class Round:
         if self.brief.methods.proposers:
             order = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
             numbers = [self.survey.numbers[index] for index in order]
-            specs += usual_specs(self.survey, numbers) + clues(self.live, self.survey, numbers, self._small_subnets())
+            specs += usual_specs(self.survey, numbers) + clues(self.live, self.survey, numbers, self._small_subnets)
         return specs
 
     def _slice(self, random: np.random.Generator) -> Rows | None:
@@ -127,7 +129,7 @@ class Round:
 
     def _rival(self, random: np.random.Generator) -> int | None:
         """Now and then a live feature is left out, so that its descendants compete for its place."""
-        owners, small = self.live.network.scalar_owners, set(self._small_subnets())
+        owners, small = self.live.network.scalar_owners, set(self._small_subnets)
         open_to_rivals = [at for at, owner in enumerate(owners) if self.live.subnets[owner].spec in small]
         if self.survey.classes > 2 or not open_to_rivals or random.random() > 0.25:
             return None

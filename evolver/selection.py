@@ -149,10 +149,10 @@ class Selection:
         else:
             # With many classes a readout fits some noise. To undo that explains nothing.
             cost += max(-best.skill, 0) if best.classes > 2 else 0
-            over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
-            is_better = gate.passes(
-                gains, over_served if best.replay.scales.is_ordered else gains, cost, self._brief.looks
-            )
+            over_served = gains
+            if best.replay.scales.is_ordered:
+                over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
+            is_better = gate.passes(gains, over_served, cost, self._brief.looks)
         if is_better:
             self._best = trial
         return is_better

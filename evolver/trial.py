@@ -6,15 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from builder.compiled import Numbers
-from builder.entries import Label
+from builder.entries import FLOOR, Label
 from builder.network import Network
 from builder.readout import blank_readout, replay_readout
 from builder.scales import SATURATION
 from builder.subnet import Subnet
 from evolver.window import Replay, label_spreads
 
-# The least probability that a loss counts.
-FLOOR = 1e-3
 # A miss counts in full up to this many root mean squares, and not at all beyond the second.
 _HUBER, _WILD = 4.0, 60.0
 # Smaller errors than this are the rounding of float32, and no network is better for having fewer.

@@ -130,11 +130,10 @@ class Replay:
 def _is_blind(window: Window) -> NDArray[np.bool_]:
     """A fleet's window holds a short tail of each stream, and until a season has passed its lags have nothing to
     read. Those steps only fill state: the weights that their labels would teach are wrong for all later ones."""
-    lanes, slots = window.steps[:, Step.LANE].astype(int), window.steps[:, Step.SLOT]
-    _, firsts, numbers = np.unique(lanes, return_index=True, return_inverse=True)
-    step = window.scales.step
-    if len(firsts) < 2 or not step or not window.scales.target.season:
+    lanes, slots, step = window.steps[:, Step.LANE], window.steps[:, Step.SLOT], window.scales.step
+    if not step or not window.scales.target.season or (lanes == lanes[:1]).all():
         return np.zeros(len(lanes), bool)
+    _, firsts, numbers = np.unique(lanes, return_index=True, return_inverse=True)
     ages = slots - slots[firsts][numbers]
     seasons = [period / step for period in (DAY, WEEK, YEAR) if 3 < period / step < 0.8 * np.median(ages)]
     return np.asarray(np.abs(ages) < max(seasons, default=0))

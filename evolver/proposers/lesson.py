@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from builder.compiled import Numbers, Signals
-from builder.entries import Label
+from builder.entries import FLOOR, Label
 from builder.kinds.committees import MEMBERS
 from builder.spec import word
 from evolver.survey import Survey, drawers
-from evolver.trial import FLOOR, Trial, held_back_from
+from evolver.trial import Trial, held_back_from
 from evolver.window import Replay, Rows
 
 MIN_LABELS = 100

@@ -12,6 +12,7 @@ from builder.compiled import Numbers, bounded, clip, inline, routine
 from builder.entries import Step
 from builder.sources import DAY, HOUR, month_of
 
+USUAL_COVERAGE = 0.9
 _LEVELS, _PHASES = 16, 24
 # The histogram's bins are even in the logarithm of the ratio.
 _BINS, _LOWEST, _BINS_AN_E = 160, -5.0, 16.0

@@ -27,6 +27,7 @@ from service.model.forecast import Forecast, forecast
 from service.model.forecasting.calibration import Calibration
 from service.model.graft import Graft
 from service.model.ids import Ids, Plan
+from service.model.intervals import USUAL_COVERAGE
 from service.model.lineage import Lineage
 from service.model.metrics import RECENT_LABELS, Curve, losses
 from service.model.search import Job, Search
@@ -97,7 +98,7 @@ class Model:
     def learn(self, batch: Batch, skip: bool = False) -> Learned:
         plan = None if batch.ids is None else self.ids.plan(batch, self.rows, is_learning=True, skip=skip)
         self._begin(batch, plan)
-        answers = answers_of(self._write(batch, 0, len(batch.labels), plan, 0.9), batch.schema)
+        answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL_COVERAGE), batch.schema)
         is_labelled = batch.labels == batch.labels  # Not NaN, in one call.
         if plan is None:
             return Learned(int(np.count_nonzero(is_labelled)), 0, batch.rejected, answers)
@@ -106,7 +107,7 @@ class Model:
             int(np.count_nonzero(is_labelled & (plan.roles >= ADVANCES))), plan.duplicates, rejected, answers
         )
 
-    def predict(self, batch: Batch, coverage: float = 0.9) -> Answers:
+    def predict(self, batch: Batch, coverage: float = USUAL_COVERAGE) -> Answers:
         """Only reads, unless the batch has ids."""
         track = self.track
         if batch.ids is None:
@@ -130,7 +131,7 @@ class Model:
         streams: list[str] | None,
         rows: Batch | None,
         fill: bool,
-        coverage: float = 0.9,
+        coverage: float = USUAL_COVERAGE,
     ) -> Forecast:
         """Only reads."""
         names, times, horizons, table = forecast(

@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from builder.compiled import Numbers, bounded, constants, inline, kernel
-from builder.entries import Label, Step
+from builder.entries import FLOOR, Label, Step
 from service.model.drift import watch
-from service.model.intervals import COUNT, USUAL, Intervals, bands, expected_error, learn_error, reach
+from service.model.intervals import COUNT, USUAL, USUAL_COVERAGE, Intervals, bands, expected_error, learn_error, reach
 from service.model.ring import at
 
-# The least probability that a loss counts.
-_FLOOR = 1e-3
-_USUAL_COVERAGE = 0.9
 _MAX_MISS = 1e150
 # Its multiples fall in step with no season.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -66,7 +63,7 @@ def _keep(scoring: Scoring, step: Numbers, answer: Numbers, coverage: float, sho
         served[Served.BASELINE] = step[Step.LAST] if scoring.is_ordered else step[Step.LEVEL]
         spans = reach(scoring.intervals, coverage)
         expected, served[Served.LEVEL], served[Served.PHASE] = _bound(scoring, step, answer[0], spans, shown)
-        usual = spans if coverage == _USUAL_COVERAGE else reach(scoring.intervals, _USUAL_COVERAGE)
+        usual = spans if coverage == USUAL_COVERAGE else reach(scoring.intervals, USUAL_COVERAGE)
         served[Served.EXPECTED], served[Served.MARGIN] = expected, usual * expected
     for cell in range(len(served) - Served.ANSWER):
         served[Served.ANSWER + cell] = shown[cell] if cell < len(shown) else 0
@@ -80,9 +77,9 @@ def _score_class(scoring: Scoring, served: Numbers, label: Numbers) -> float:
         given, total = served[Served.ANSWER + int(truth)], 1.0
         for count in row:
             total += count
-        label[Label.BASELINE_LOSS] = -math.log(max((row[int(truth)] + 1 / len(row)) / total, _FLOOR))
+        label[Label.BASELINE_LOSS] = -math.log(max((row[int(truth)] + 1 / len(row)) / total, FLOOR))
         row[int(truth)] += 1
-    label[Label.LOSS], label[Label.IS_HIT] = -math.log(max(given, _FLOOR)), 1
+    label[Label.LOSS], label[Label.IS_HIT] = -math.log(max(given, FLOOR)), 1
     for other in range(scoring.classes):
         label[Label.IS_HIT] *= served[Served.ANSWER + other] <= given
     return float(label[Label.LOSS])

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from builder.compiled import Numbers
-from builder.entries import Label, Step
+from builder.entries import FLOOR, Label, Step
 from builder.scales import Target
-from evolver.trial import FLOOR
 from evolver.window import Rows
 from service.limits import MAX_FORECAST_STEPS
 from service.model.forecasting.direct import direct, fitted_weights, predictors
 from service.model.forecasting.rehearsal import Past, Rehearsed, rehearse
 from service.model.forecasting.series import Series, seasons_of
+from service.model.intervals import USUAL_COVERAGE
 from service.model.scoring import Scoring, with_bounds
 from service.model.track import Track
 
@@ -28,7 +28,6 @@ _FEWEST_ORIGINS, _LEAST_REPLAYED = 12, 2048
 _WORST_MISS = 4.0
 _TARGETS_A_BAND = 2
 _SHARES, _LEVELS = np.linspace(0, 1, 21), np.linspace(0, 1, 201)
-_USUAL_COVERAGE = 0.9
 
 
 class Blend(NamedTuple):
@@ -61,7 +60,7 @@ class Blend(NamedTuple):
 
 def margins(scoring: Scoring, steps: Numbers, values: Numbers) -> Numbers:
     """How far the usual interval of one step would reach to each side of these values."""
-    table = with_bounds(scoring, steps, values.reshape(-1, 1), _USUAL_COVERAGE)
+    table = with_bounds(scoring, steps, values.reshape(-1, 1), USUAL_COVERAGE)
     return np.asarray(table[:, 2] - table[:, 0])
 
 

@@ -14,7 +14,7 @@ from evolver.window import Rows
 from service.model.forecasting.direct import Questions
 from service.model.forecasting.rollout import Rollout
 from service.model.forecasting.series import Series, unroll
-from service.model.intervals import Intervals, blank_intervals
+from service.model.intervals import USUAL_COVERAGE, Intervals, blank_intervals
 from service.model.ring import room_for
 from service.model.scoring import Scoring, score
 from service.model.track import Track
@@ -107,7 +107,7 @@ def rehearse(past: Past, track: Track, start: int, targets: list[Rows], held: tu
             future[:, inputs] = past.steps[past.by_stream[past.places[origin] - 1], inputs]
         future[:, frozen] = past.steps[origin, frozen]
         if not scoring.classes:
-            score(scoring, entries[0], answers, entries[1], 0.9)
+            score(scoring, entries[0], answers, entries[1], USUAL_COVERAGE)
         then = scoring._replace(intervals=Intervals(*[array.copy() for array in scoring.intervals]))
         rehearsed.append(Rehearsed(future, rollout.run(history, past.lanes[run[:1]], future, first), then))
         start, learned = origin, due
