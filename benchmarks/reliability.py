@@ -1,6 +1,6 @@
 """Does the service keep its promises under kills, swaps and bulk? Each trial drives real servers on loopback.
 
-    python -m benchmarks.reliability kills|swaps|endurance|fleet [--size N]
+    python -m benchmarks.reliability kills|swaps|endurance [--size N]
     python -m benchmarks.reliability footprint FILE --target COLUMN --time COLUMN
 
 A broken promise is an AssertionError. The tests run the first two trials at a small size.
@@ -261,47 +261,6 @@ def recovery_seconds(start, server):
     return seconds
 
 
-def fleet(start, size=10_000, hours=100):
-    """Memory with many streams, and the longest that a request takes with and without swaps."""
-    server, waits, firsts = start(), {"predict": [], "learn": []}, count(size * hours)
-    ask(server.http, "PUT", json={"target": "y", "time": "time", "stream": "meter"})
-    memory = []
-    for hour in range(0, hours, 5):
-        upload(server.http, table(hour * size, 5 * size, size))
-        memory.append(megabytes(server))
-
-    def timed(route):
-        def request(http):
-            first = next(firsts) if route == "learn" else size * (hours + 50) + len(waits[route]) % size
-            body = table(first, 1, size).write_json()
-            began = time.perf_counter()
-            ask(http, "POST", f"/{route}", content=f'{{"rows":{body}}}')
-            waits[route].append(time.perf_counter() - began)
-            time.sleep(0.002)
-
-        return request
-
-    def longest(work):
-        with meanwhile(server, *map(timed, waits)):
-            time.sleep(0.5)
-            for each in waits.values():
-                each.clear()
-            work()
-        return {route: round(max(each) * 1e3, 1) for route, each in waits.items()}
-
-    def swap():
-        for number in range(5):
-            ask(server.http, "POST", "/swap", json=next_swap(ask(server.http, "GET", "/network"), number))
-            memory.append(megabytes(server))
-
-    time.sleep(5)
-    figures = {"longest ms, no swap": longest(lambda: time.sleep(3)), "longest ms, 5 swaps": longest(swap)}
-    figures["longest ms, the 5 s after"] = longest(lambda: time.sleep(5))
-    peak = Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    figures |= {"MB": memory[-1], "peak MB": round(int(peak) * 1024 / 1e6)}
-    return figures | {"ready s after a kill": restart(start, server)[1]}
-
-
 def footprint(start, file, **settings):
     """Memory of the server and one worker while it searches a file, and the time of a warm start."""
     server = start(evolvers=1)
@@ -315,16 +274,9 @@ def footprint(start, file, **settings):
     return {"peak MB": peak, "version": status["version"], **status["evolver"], "ready s": seconds}
 
 
-def main():
-    trials = {trial.__name__: trial for trial in (kills, swaps, endurance, fleet, footprint)}
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("trial", choices=trials)
-    parser.add_argument("file", nargs="?", type=Path, default=None)
-    parser.add_argument("--size", type=int)
-    parser.add_argument("--target")
-    parser.add_argument("--time")
-    options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
-    # So that its servers are ended when it is.
+@contextmanager
+def servers():
+    """Gives a function that starts one. They are ended with the block, or when this process is."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
 
@@ -333,6 +285,19 @@ def main():
             stack.callback(server.kill)
             return server
 
+        yield start
+
+
+def main():
+    trials = {trial.__name__: trial for trial in (kills, swaps, endurance, footprint)}
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("file", nargs="?", type=Path, default=None)
+    parser.add_argument("--size", type=int)
+    parser.add_argument("--target")
+    parser.add_argument("--time")
+    options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
+    with servers() as start:
         print(json.dumps(trials[options.pop("trial")](start, **options), indent=2))
 
 
