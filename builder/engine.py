@@ -17,10 +17,11 @@ from builder.network import Network
 from builder.readout import Readout, learn, predict
 from builder.scales import Target, label_signal, units
 from builder.sources import read_sources
+from builder.vectors import WIDTH
 from builder.wiring import NOISE_CELL
 
 # Read-only rows go through the modules this many at a time.
-_TILE = 48
+_TILE = 2 * WIDTH
 _TAG_RANGE = 1 << 23
 _WORK_AREAS = "tape", "scratch", "lanes", "positions"
 
@@ -122,14 +123,15 @@ def _kept_by(kept: Signals, position: float) -> tuple[Signals, int]:
 
 
 @inline
-def _take_step(frame: Frame, program: Program, history: Numbers, kept: Signals, step: Numbers) -> None:
+def _take_step(frame: Frame, program: Program, history: Numbers, kept: Signals, steps: Numbers, t: int) -> None:
+    step = steps[t]
     lane = bounded(step[Step.LANE], min(len(frame.state), len(history)))
     if step[Step.AGE] == 0:
         forget(history, lane)
         for cell in range(frame.state.shape[1]):
             frame.state[lane, cell] = 0
     frame.lanes[0], frame.positions[0] = lane, step[Step.POSITION]
-    read_sources(program.sources, program.target, history, step, frame.tape, 0)
+    read_sources(program.sources, program.target, history, steps[t : t + 1], frame.tape, 0)
     run_span(frame, program.modules, Span(0, 1, 0, 0))
     signals, tag = _kept_by(kept, step[Step.POSITION])
     for index in range(len(program.kept)):
@@ -170,7 +172,7 @@ def _advance(
             _take_label(frame, program, readout, kept, labels[arrived], arrived >= known)
             arrived += 1
         else:
-            _take_step(frame, program, history, kept, steps[t])
+            _take_step(frame, program, history, kept, steps, t)
             if len(answers):
                 signals, _ = _kept_by(kept, steps[t, Step.POSITION])
                 steps[t, Step.SERVED] = _answer(program.target, readout, signals, steps[t], answers[t])
@@ -197,7 +199,7 @@ def _peek(
             for cell in range(state.shape[1]):
                 tile.state[t, cell] = state[lane, cell]
             tile.positions[t] = step[Step.POSITION]
-            read_sources(program.sources, program.target, history, step, tile.tape, t)
+        read_sources(program.sources, program.target, history, steps[start : start + count], tile.tape, 0)
         run_span(tile, program.modules, Span(0, count, 0, 0))
         for t in range(count):
             for index in range(len(features)):

@@ -68,5 +68,6 @@ def recall(history: Numbers, step: Numbers, lag: float, season: int) -> float:
         if history[lane, cell, _SLOT] == slot and not math.isnan(history[lane, cell, _VALUE]):
             return float(history[lane, cell, _VALUE])
         unseen = slot - (step[Step.SLOT] - step[Step.STRIDE])
-        slot -= season * max(1.0, np.ceil(unseen / max(season, 1)))
+        # The half keeps a rounded quotient from tipping over a whole number.
+        slot -= season * max(1.0, np.ceil((unseen - 0.5) * (1 / max(season, 1))))
     return float(step[Step.LAST])

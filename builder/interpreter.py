@@ -7,6 +7,7 @@ from builder.compiled import Indexes, inline, kernel, routine
 from builder.kinds import KINDS
 from builder.kinds.contract import COLUMN, DUE, LABEL, Frame, Kind, Module
 from builder.kinds.memory import CARRY
+from builder.vectors import WIDTH
 
 # A module is a row of int32. CYCLE counts the modules of the cycle that starts with it, or is 0.
 KIND, INPUTS, WIRES, OUTPUT, ARGS, STATE, TABLE, SLOTS, CYCLE, MODULE_WIDTH = range(10)
@@ -25,11 +26,21 @@ class Span(NamedTuple):
 
 
 def _over_span(kind: Kind) -> Callable[[Frame, Module, Span], None]:
-    step, learn = kind.step, kind.learn
+    step, block, learn = kind.step, kind.block, kind.learn
 
     def steps(frame: Frame, module: Module, span: Span) -> None:
         for t in range(max(span.start, 0), span.stop):
             step(frame, module, t)
+
+    if block is not None:
+
+        def blocks(frame: Frame, module: Module, span: Span) -> None:
+            for start in range(max(span.start, 0), span.stop, WIDTH):
+                if start + WIDTH > span.stop or not block(frame, module, start):
+                    for t in range(start, min(start + WIDTH, span.stop)):
+                        step(frame, module, t)
+
+        return inline(blocks)
 
     if learn is None:
         return inline(steps)

@@ -13,6 +13,7 @@ from builder.history import recall, record_label, record_step
 from builder.scales import SATURATION, Scales, Target, label_signal
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
+_SINE_TERMS = tuple((-1) ** power / math.factorial(2 * power + 1) for power in reversed(range(7)))
 
 
 @constants
@@ -47,6 +48,15 @@ SOURCES = {
 SIGNAL, _READS, _FIELD, _FIRST, _SECOND, SOURCE_WIDTH = range(6)
 
 
+class _Bound(NamedTuple):
+    """The fields of such a row, where the compiler can keep them in registers."""
+
+    reads: int
+    field: int
+    first: float
+    second: float
+
+
 def bind(name: str, args: tuple[float | str, ...], scales: Scales) -> tuple[float, float, float, float]:
     """The fields of a bound source after its signal."""
     reads = SOURCES[name].reads
@@ -79,21 +89,37 @@ def month_of(seconds: float) -> int:
 
 
 @inline
-def _read_column(source: Numbers, step: Numbers) -> float:
-    reads, field = source[_READS], int(source[_FIELD])
-    value = step[field] if field < len(step) else math.nan
-    if math.isnan(value):
-        return 1.0 if reads == Reads.MISSING else -0.5 if reads == Reads.KEY else 0.0
-    if reads == Reads.NUMBER:
-        return clip((value - source[_FIRST]) * source[_SECOND], SATURATION)
-    if reads == Reads.KEY:
-        return float(value if abs(value) < CODE_RANGE else value % CODE_RANGE)
-    return 1.0 if reads == Reads.EQUAL and value == source[_FIRST] else 0.0
+def _wave(turns: float) -> float:
+    """The cosine, to within the rounding of a signal. The library's takes many times as long for a timestamp."""
+    angle = 2 * math.pi * (0.25 - abs(turns - np.rint(turns)))
+    series = 0.0
+    for term in _SINE_TERMS:
+        series = series * angle * angle + term
+    return float(series * angle)
 
 
 @inline
-def _read_clock(source: Numbers, step: Numbers) -> float:
-    reads, time = source[_READS], float(step[Step.TIME])
+def _read_column(source: _Bound, step: Numbers) -> float:
+    reads = source.reads
+    value = step[source.field] if source.field < len(step) else math.nan
+    if math.isnan(value):
+        return 1.0 if reads == Reads.MISSING else -0.5 if reads == Reads.KEY else 0.0
+    if reads == Reads.NUMBER:
+        return clip((value - source.first) * source.second, SATURATION)
+    if reads == Reads.KEY:
+        return float(value if abs(value) < CODE_RANGE else value % CODE_RANGE)
+    return 1.0 if reads == Reads.EQUAL and value == source.first else 0.0
+
+
+@inline
+def _read_label(source: _Bound, target: Target, history: Numbers, step: Numbers) -> float:
+    label = recall(history, step, source.first, target.season) if source.reads == Reads.LAG else step[Step.LAST]
+    return label_signal(target, label, step[Step.LEVEL], step[Step.SPREAD])
+
+
+@inline
+def _read_clock(source: _Bound, step: Numbers) -> float:
+    reads, time = source.reads, float(step[Step.TIME])
     if reads == Reads.HOUR:
         return float(np.floor((time - DAY * np.floor(time / DAY)) / (HOUR / 4) + 0.1) / 4)
     if reads == Reads.WEEKDAY:
@@ -101,27 +127,35 @@ def _read_clock(source: Numbers, step: Numbers) -> float:
     if reads == Reads.MONTH:
         return month_of(time) if math.isfinite(time) else 0
     if reads == Reads.WAVE:
-        return math.cos(2 * math.pi * (time / source[_FIRST] - source[_SECOND]))
+        return _wave(time / source.first - source.second)
     if reads == Reads.CYCLE:
-        return int(step[Step.SLOT]) % int(source[_FIRST])
+        return int(step[Step.SLOT]) % int(source.first)
     if reads == Reads.GAP:
         return math.log1p(abs(step[Step.GAP])) / 4
     return float(time % (CODE_RANGE - 3) if reads == Reads.MOMENT else step[Step.STREAM])
 
 
 @inline
-def read_sources(sources: Numbers, target: Target, history: Numbers, step: Numbers, tape: Signals, t: int) -> None:
+def _signal(value: float) -> float:
+    return value if abs(value) <= CODE_RANGE else 0.0
+
+
+@inline
+def read_sources(sources: Numbers, target: Target, history: Numbers, steps: Numbers, tape: Signals, start: int) -> None:
+    """Fills a column of the tape for each step, from `start` on."""
     for index in range(len(sources)):
-        source = sources[index]
-        if source[_READS] <= Reads.MISSING:
-            value = _read_column(source, step)
-        elif source[_READS] <= Reads.LAST:
-            is_lag = source[_READS] == Reads.LAG
-            label = recall(history, step, source[_FIRST], target.season) if is_lag else step[Step.LAST]
-            value = label_signal(target, label, step[Step.LEVEL], step[Step.SPREAD])
+        row = sources[index]
+        source = _Bound(int(row[_READS]), int(row[_FIELD]), row[_FIRST], row[_SECOND])
+        signal = tape[int(row[SIGNAL]), start:]
+        if source.reads <= Reads.MISSING:
+            for t in range(len(steps)):
+                signal[t] = _signal(_read_column(source, steps[t]))
+        elif source.reads <= Reads.LAST:
+            for t in range(len(steps)):
+                signal[t] = _signal(_read_label(source, target, history, steps[t]))
         else:
-            value = _read_clock(source, step)
-        tape[int(source[SIGNAL]), t] = value if abs(value) <= CODE_RANGE else 0.0
+            for t in range(len(steps)):
+                signal[t] = _signal(_read_clock(source, steps[t]))
 
 
 @kernel
@@ -134,5 +168,5 @@ def replay_sources(
         while arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]:
             record_label(history, labels[arrived])
             arrived += 1
-        read_sources(sources, target, history, steps[t], tape, t)
+        read_sources(sources, target, history, steps[t : t + 1], tape, t)
         record_step(history, steps[t])

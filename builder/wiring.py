@@ -12,11 +12,12 @@ from builder.kinds.memory import BACK, CARRY
 from builder.scales import Scales
 from builder.sources import SOURCE_WIDTH, bind
 from builder.spec import Token, print_spec
+from builder.vectors import WIDTH
 
 # The readout keeps each stream's noise in the first cell of its state.
 NOISE_CELL = 0
-# The interpreter reads two wires and two arguments of every module, whether it has them or not.
-_PADDING = 2
+# The interpreter reads two wires and two arguments of every module, and a layer whole vectors of weights.
+_PADDING = WIDTH
 _SLOTS_A_STREAM, _CATEGORY_SLOTS, _MAX_SLOTS = 64, 8192, 1 << 19
 
 

@@ -6,9 +6,11 @@ window is answered by the member that never saw it, so a replay shows an honest 
 The arguments start with: inputs, outputs, the window's first position, its length, the length of a block.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from builder.compiled import Signals, inline, view
+from builder.compiled import Signals, inline, routine, view
 from builder.errors import SpecError
 from builder.kinds.contract import (
     MAX_INPUTS,
@@ -18,16 +20,22 @@ from builder.kinds.contract import (
     Module,
     Shape,
     counted,
-    gather,
     limited,
     vote_width,
     whole,
 )
 from builder.kinds.layers import squash
+from builder.vectors import WIDTH, Vector, add_product, load, repeat, store, where_above
 
 MEMBERS = 3
 MAX_DEPTH = 8
 _START, _LENGTH, _BLOCK, _HEADER = 2, 3, 4, 5
+# Rows of the work area, after the inputs. A row holds one number, or a vector with one for each column of a block.
+_TOTALS, _WORK = MAX_INPUTS, MAX_INPUTS + MAX_UNITS
+# In signals. A vector that straddles two lines takes twice as long to load.
+_CACHE_LINE = 16
+
+Steps = Callable[[Frame, Module, int], None]
 
 
 @inline
@@ -39,85 +47,173 @@ def _members(f: Frame, m: Module, t: int) -> tuple[int, int]:
     return member, member + 1
 
 
+@inline
+def _is_one_block(f: Frame, m: Module, t: int) -> bool:
+    """Whether the same members answer WIDTH columns."""
+    members, is_one = _members(f, m, t), True
+    for column in range(t + 1, t + WIDTH):
+        is_one &= _members(f, m, column) == members
+    return is_one
+
+
 @view
-def _zeros(f: Frame, start: int, count: int) -> Signals:
-    part = f.scratch[start : start + count]
-    for index in range(count):
-        part[index] = 0
-    return part
+def _begin(f: Frame, m: Module, t: int, width: int) -> Signals:
+    """The work area, with the inputs of `width` columns and totals of zero."""
+    area = f.scratch[-(np.int64(f.scratch.ctypes.data) // 4) % _CACHE_LINE :]
+    for index in range(m.inputs):
+        signal = f.tape[f.wires[m.wires + index]]
+        if width == 1:
+            area[index] = signal[t]
+        else:
+            store(area, index * WIDTH, load(signal, t))
+    totals = area[_TOTALS * width :]
+    for index in range(int(m.arg1) * width):
+        totals[index] = 0
+    return area
 
 
 @inline
-def _vote(f: Frame, m: Module, t: int, totals: Signals, scale: float) -> None:
+def _vote(f: Frame, m: Module, t: int, width: int, area: Signals, scale: float) -> None:
     for label in range(vote_width(f)):
-        f.tape[m.output + label, t] = limited(totals[label] * scale) if label < len(totals) else 0
+        votes, totals = f.tape[m.output + label, t:], area[(_TOTALS + label) * width :]
+        for column in range(width):
+            votes[column] = limited(totals[column] * scale) if label < m.arg1 else 0
 
 
-@inline
-def _forest(f: Frame, m: Module, t: int) -> None:
-    """Then: trees a member, depth, the unit of the leaves. A tree is complete: an input and a threshold for
-    each node, breadth first, and then each leaf's outputs."""
-    values, outputs = gather(f, m, t), int(m.arg1)
-    trees, depth = int(f.args[m.args + _HEADER]), int(f.args[m.args + _HEADER + 1])
+@routine
+def _walk(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
+    """Adds up one row's leaves. The trees go down level by level, so that no step waits for the one before."""
     nodes = (1 << depth) - 1
     size = 2 * nodes + (nodes + 1) * outputs
-    first, last = _members(f, m, t)
-    totals, weights = _zeros(f, MAX_INPUTS, outputs), f.args[m.args + _HEADER + 3 :]
+    count, places = len(trees) // size, area[_WORK:].view(np.uint32)
     one, two = np.uint64(1), np.uint64(2)  # unsigned indexes need no test for wrapping around
-    for tree in range(first * trees, last * trees):
-        root, node = np.uint64(tree * size), np.uint64(0)
-        for _ in range(depth):
-            split = root + two * node
-            node = two * node + one + np.uint64(values[np.uint32(weights[split])] > weights[split + one])
-        leaf = root + np.uint64(2 * nodes + (np.int64(node) - nodes) * outputs)
+    for tree in range(count):
+        places[tree] = 0
+    for _ in range(depth):
+        for tree in range(count):
+            node = two * places[tree]
+            split = np.uint64(tree * size) + node
+            places[tree] = node + one + np.uint64(area[np.uint32(trees[split])] > trees[split + one])
+    for output in range(outputs):
+        total = np.float32(0)
+        for tree in range(count):
+            total += trees[np.uint64(tree * size + 2 * nodes + (places[tree] - nodes) * outputs + output)]
+        area[_TOTALS + output] = total
+
+
+@inline
+def _choose(tree: Signals, node: int, area: Signals, left: Vector, right: Vector) -> Vector:
+    split = np.uint64(2 * node)
+    return where_above(load(area, int(tree[split]) * WIDTH), repeat(tree[split + np.uint64(1)]), right, left)
+
+
+@routine
+def _walk_block(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
+    """The rows part ways, so every node is asked, from the bottom up. Each passes on what its branch would give."""
+    nodes = (1 << depth) - 1
+    size, lowest = 2 * nodes + (nodes + 1) * outputs, nodes // 2
+    work = area[_WORK * WIDTH :]
+    for root in range(0, len(trees), size):
+        tree = trees[root:]
+        leaves = tree[2 * nodes :]
+        # A single output is passed on itself. With more, it is the place of the leaf.
+        for pair in range(lowest + 1):
+            left, right = np.float32(2 * pair * outputs), np.float32((2 * pair + 1) * outputs)
+            if outputs == 1:
+                left, right = leaves[2 * pair], leaves[2 * pair + 1]
+            store(work, (lowest + pair) * WIDTH, _choose(tree, lowest + pair, area, repeat(left), repeat(right)))
+        for node in range(lowest - 1, -1, -1):
+            below = load(work, (2 * node + 1) * WIDTH), load(work, (2 * node + 2) * WIDTH)
+            store(work, node * WIDTH, _choose(tree, node, area, below[0], below[1]))
+        if outputs == 1:
+            store(area, _TOTALS * WIDTH, add_product(load(area, _TOTALS * WIDTH), load(work, 0), repeat(1)))
+            continue
         for output in range(outputs):
-            totals[output] += weights[leaf + np.uint64(output)]
-    _vote(f, m, t, totals, f.args[m.args + _HEADER + 2] / (last - first))
+            totals, values = area[(_TOTALS + output) * WIDTH :], leaves[output:]
+            for column in range(WIDTH):
+                totals[column] += values[np.uint32(work[column])]
 
 
-@inline
-def _layer(weights: Signals, start: int, values: Signals, results: Signals) -> int:
-    """Adds a row of biases, and a row of weights for each value. Returns where they end."""
-    units, inputs = len(results), len(values)
-    biases, rows = weights[start:], weights[start + units :]
-    for unit in range(units):
-        results[unit] += biases[unit]
-    # Four rows at a time, because each sum has to wait for the one before it.
-    for index in range(0, inputs - 3, 4):
-        a, b, c, d = (
-            rows[index * units :],
-            rows[(index + 1) * units :],
-            rows[(index + 2) * units :],
-            rows[(index + 3) * units :],
-        )
-        p, q, r, s = values[index], values[index + 1], values[index + 2], values[index + 3]
-        for unit in range(units):
-            results[unit] += a[unit] * p + b[unit] * q + c[unit] * r + d[unit] * s
-    for index in range(inputs - inputs % 4, inputs):
-        row, value = rows[index * units :], values[index]
-        for unit in range(units):
-            results[unit] += row[unit] * value
-    return start + (inputs + 1) * units
+def _forest(width: int, walk: Callable[[Signals, int, int, Signals], None]) -> Steps:
+    """Then: trees a member, depth, the unit of the leaves. A tree is complete: an input and a threshold for
+    each node, breadth first, and then each leaf's outputs."""
+
+    def steps(f: Frame, m: Module, t: int) -> None:
+        area, outputs, own = _begin(f, m, t, width), int(m.arg1), f.args[m.args + _HEADER :]
+        trees, depth, unit = int(own[0]), int(own[1]), own[2]
+        size = trees * ((2 + outputs << depth) - 2)
+        first, last = _members(f, m, t)
+        walk(own[3 + first * size : 3 + last * size], depth, outputs, area)
+        _vote(f, m, t, width, area, unit / (last - first))
+
+    return inline(steps)
 
 
-@inline
-def _perceptron(f: Frame, m: Module, t: int) -> None:
+@routine
+def _layer(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
+    """A row of biases, and a row of weights for each input. It reads and writes up to a whole vector of units."""
+    for unit in range(0, units, WIDTH):
+        sums = load(weights, unit)
+        for index in range(inputs):
+            sums = add_product(sums, load(weights, (index + 1) * units + unit), repeat(values[index]))
+        store(results, unit, sums)
+
+
+@routine
+def _layer_block(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
+    """Four units at a time, because each sum has to wait for the one before it. It may run three units over."""
+    for unit in range(0, units, 4):
+        row = weights[unit:]
+        a, b, c, d = repeat(row[0]), repeat(row[1]), repeat(row[2]), repeat(row[3])
+        for index in range(inputs):
+            value, at = load(values, index * WIDTH), np.uint64((index + 1) * units)
+            a, b = add_product(a, repeat(row[at]), value), add_product(b, repeat(row[at + np.uint64(1)]), value)
+            c = add_product(c, repeat(row[at + np.uint64(2)]), value)
+            d = add_product(d, repeat(row[at + np.uint64(3)]), value)
+        store(results, unit * WIDTH, a)
+        store(results, (unit + 1) * WIDTH, b)
+        store(results, (unit + 2) * WIDTH, c)
+        store(results, (unit + 3) * WIDTH, d)
+
+
+@routine
+def _squash_all(values: Signals) -> None:
+    for index in range(len(values)):
+        values[index] = squash(values[index])
+
+
+def _perceptron(width: int, layer: Callable[[Signals, int, int, Signals, Signals], None]) -> Steps:
     """Then: the units of two hidden layers, and each member's three layers."""
-    values, outputs = gather(f, m, t), int(m.arg1)
-    wide, narrow = int(f.args[m.args + _HEADER]), int(f.args[m.args + _HEADER + 1])
-    first, last = _members(f, m, t)
-    totals = _zeros(f, MAX_INPUTS, outputs)
-    start = m.args + _HEADER + 2 + first * ((m.inputs + 1) * wide + (wide + 1) * narrow + (narrow + 1) * outputs)
-    for _ in range(first, last):
-        below = values
-        for layer in range(2):
-            hidden = _zeros(f, MAX_INPUTS + (layer + 1) * MAX_UNITS, narrow if layer else wide)
-            start = _layer(f.args, start, below, hidden)
-            for unit in range(len(hidden)):
-                hidden[unit] = squash(hidden[unit])
-            below = hidden
-        start = _layer(f.args, start, below, totals)
-    _vote(f, m, t, totals, 1 / (last - first))
+
+    def steps(f: Frame, m: Module, t: int) -> None:
+        area, outputs, own = _begin(f, m, t, width), int(m.arg1), f.args[m.args + _HEADER :]
+        wide, narrow = int(own[0]), int(own[1])
+        totals, lower, upper = area[_TOTALS * width :], area[_WORK * width :], area[(_WORK + MAX_UNITS) * width :]
+        second = (m.inputs + 1) * wide
+        third = second + (wide + 1) * narrow
+        first, last = _members(f, m, t)
+        for member in range(first, last):
+            weights = own[2 + member * (third + (narrow + 1) * outputs) :]
+            layer(weights, m.inputs, wide, area, lower)
+            _squash_all(lower[: wide * width])
+            layer(weights[second:], wide, narrow, lower, upper)
+            _squash_all(upper[: narrow * width])
+            layer(weights[third:], narrow, outputs, upper, lower)
+            for index in range(outputs * width):
+                totals[index] += lower[index]
+        _vote(f, m, t, width, area, 1 / (last - first))
+
+    return inline(steps)
+
+
+def _in_blocks(steps: Steps) -> Callable[[Frame, Module, int], bool]:
+    def block(f: Frame, m: Module, t: int) -> bool:
+        if not _is_one_block(f, m, t):
+            return False
+        steps(f, m, t)
+        return True
+
+    return inline(block)
 
 
 def _sizes(inputs: float, outputs: float, block: float) -> tuple[int, int]:
@@ -165,18 +261,20 @@ KINDS = (
     Kind(
         "forest",
         _forest_shape,
-        _forest,
+        _forest(1, _walk),
         "boosted trees over {all}",
         (2, 1, 10, 30, 5, 1, 1, 0.1, 0, 0.5, -3, 4, 1, 0, 2, -1, 0, -0.5, 1, 5),
+        block=_in_blocks(_forest(WIDTH, _walk_block)),
         votes=True,
         is_fitted=True,
     ),
     Kind(
         "perceptron",
         _perceptron_shape,
-        _perceptron,
+        _perceptron(1, _layer),
         "a trained two-layer network over {all}",
         (1, 1, 10, 30, 5, 1, 1, 0, 1, 0.1, 1, 0, 1, 0.2, -1, 0, 2, 0.5, 1, 0, 0.5, 0.3, -1, 0, 2),
+        block=_in_blocks(_perceptron(WIDTH, _layer_block)),
         votes=True,
         is_fitted=True,
     ),

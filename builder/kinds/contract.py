@@ -13,10 +13,12 @@ import numpy as np
 
 from builder.compiled import Indexes, Numbers, Signals, clip, inline, view
 from builder.errors import SpecError
+from builder.vectors import WIDTH
 
 MAX_INPUTS = 512
 MAX_UNITS = 128
-SCRATCH = 8192
+# Room for a block of the widest module, and for aligning it.
+SCRATCH = (MAX_INPUTS + 3 * MAX_UNITS + 1) * WIDTH
 # Keeps products and cycles finite.
 _SIGNAL_LIMIT = np.float32(1e4)
 
@@ -75,6 +77,8 @@ class Kind:
     # Arguments for the contract tests and the manual.
     example: tuple[float, ...] = ()
     learn: Callable[[Frame, Module, int, float], None] | None = None
+    # For a costly kind with no state or table: `step` for WIDTH columns from t on. It may decline, and say False.
+    block: Callable[[Frame, Module, int], bool] | None = None
     # Its output is a vote: with more than two classes, one signal for each.
     votes: bool = False
     # Its table is a hash table, which gets more slots when a key has many values.
