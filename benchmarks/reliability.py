@@ -25,6 +25,7 @@ import numpy as np
 import polars as pl
 import psutil
 
+from service.model.track import DEFAULT_LABEL_WINDOW
 from tests.conftest import launch
 
 MODEL = "/v1/models/trial"
@@ -110,11 +111,14 @@ class Script:
         self.seed = seed
         self.results = []
         self.kind = None
+        self._rows = 0
+        # The position of each prediction that awaits its label, and the row that brings it.
         self._awaited = []
         self._swap = None
 
     def step(self, http):
         number = len(self.results)
+        self._awaited = [each for each in self._awaited if self._rows - each[0] <= DEFAULT_LABEL_WINDOW]
         kinds = {"upload": 1, "swap": 2, "learn": 8, "predict": 4, "label": 4 * bool(self._awaited)}
         draw = random.Random(f"{self.seed} {number}")
         self.kind = draw.choices(list(kinds), list(kinds.values()))[0] if number else "upload"
@@ -123,6 +127,7 @@ class Script:
 
     def _upload_step(self, http, rows, key):
         reply = ask(http, "POST", "/learn", content=rows.write_csv(), headers=CSV | {"Idempotency-Key": key})
+        self._rows += len(rows)
         # A repeat is not read again, so its reply does not say what was inferred about the file.
         return reply | {"inferred": None}
 
@@ -130,11 +135,12 @@ class Script:
 
     def _predict_step(self, http, rows, key):
         reply = predict(http, [rows.row(0, named=True) | {"_id": key}])
-        self._awaited.append({"_id": key, "y": rows["y"][0]})
+        self._awaited.append((self._rows, {"_id": key, "y": rows["y"][0]}))
+        self._rows += 1
         return reply["predictions"]
 
     def _label_step(self, http, rows, key):
-        reply = ask(http, "POST", "/learn", json={"rows": self._awaited[-1:]})
+        reply = ask(http, "POST", "/learn", json={"rows": [self._awaited[-1][1]]})
         self._awaited.pop()
         return reply["learned"] + reply["duplicates"]
 
