@@ -17,6 +17,7 @@ from service.host.access import Access
 from service.host.entries import Entry
 from service.host.events import Events
 from service.host.journal import Journal
+from service.host.pool import Commit, Pool
 from service.host.records import Records, Staged
 from service.host.recovery import Recovered, checkpoint_tree, recover
 from service.host.store import Cursor, Statement, Store
@@ -67,6 +68,7 @@ class Writer:
         self.access = Access(state.model)
         # Held from the start of a swap to its commit. A replay needs both, so no checkpoint may part them.
         self.reshaping = asyncio.Lock()
+        self.pool = Pool(self._spawn)
         self.closed = False
         self._tasks: set[asyncio.Task[Any]] = set()
         self._upkeep: asyncio.Task[None] | None = None
@@ -96,6 +98,7 @@ class Writer:
     async def holding(self, *, to_write: bool) -> AsyncIterator[Model]:
         """Keeps other writers out. Use it only within `to_the_end`, as a thread cannot be cancelled."""
         await (self.ready(to_hold=True) if to_write else self.access.free(to_hold=True))
+        self.pool.flush()
         self.access.held = True
         try:
             yield self.model
@@ -122,7 +125,7 @@ class Writer:
             self.distrust()
             raise
 
-    def commit(self, entry: Entry, seconds: float, attachment: Staged | None = None) -> Awaitable[None]:
+    def commit(self, entry: Entry, seconds: float, attachment: Staged | None = None) -> Commit:
         """Journals a change that the model has made, with its events. Await it without holding the model."""
         self.require_open()
         events = self.model.take_events()

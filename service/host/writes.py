@@ -8,6 +8,7 @@ from typing import Any
 from service.codec import pack
 from service.host.entries import Learn, Predict, Receipt, rows_tree
 from service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from service.host.pool import Applied
 from service.host.slices import Pace, in_slices, timed
 from service.host.writer import Writer
 from service.intake.batch import Batch, Rejected
@@ -38,11 +39,8 @@ class Writes:
             model = writer.model
             batch = rows(model.settings, model.schema)
             if len(batch) <= self._pace.inline_rows:
-                packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-                receipt = _receipt([writer.change(model.learn, batch, skip)[:3]], model.version)
-                seconds = self._pace.note(len(batch), perf_counter() - began)
-                await writer.commit(self._entry(packed, skip, key, receipt), seconds)
-                return receipt
+                room = 0 if skip or key is not None else self._room_beside(batch)
+                return await writer.pool.join(room, self._learn_few, batch, skip, key)
             rows = unless_grown(batch, model.schema, rows)
         writer.access.admit()
         return await writer.to_the_end(self._learn_many(rows, skip, key))
@@ -55,12 +53,31 @@ class Writes:
             return await writer.to_the_end(self._predict_many(rows, coverage))
         if not writer.is_ready:
             await writer.ready()
-        model = writer.model
-        batch = rows(model.settings, model.schema)
+        batch = rows(writer.model.settings, writer.model.schema)
+        return await writer.pool.join(self._room_beside(batch), self._predict_few, batch, coverage)
+
+    def _room_beside(self, batch: Batch) -> int:
+        """Rows that add to the schema cannot wait, as the next are converted for it."""
+        return self._pace.inline_rows if batch.schema is self._writer.model.schema else 0
+
+    def _learn_few(self, batch: Batch, skip: bool, key: str | None) -> Applied[Receipt]:
+        writer, model = self._writer, self._writer.model
         packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-        answers, version = writer.change(model.predict, batch, coverage), model.version
-        await writer.commit(Predict(packed, coverage), self._pace.note(count, perf_counter() - began))
-        return version, answers
+        learned = writer.change(model.learn, batch, skip)
+        seconds = self._pace.note(len(batch), perf_counter() - began)
+        whole, taken, repeats = _receipt([learned[:3]], model.version), learned.taken.tolist(), learned.repeats.tolist()
+
+        def receipt_of(rows: slice) -> Receipt:
+            return Receipt(sum(taken[rows]), sum(repeats[rows]), whole.version, whole.rejected)
+
+        return writer.commit(self._entry(packed, skip, key, whole), seconds), receipt_of
+
+    def _predict_few(self, batch: Batch, coverage: float) -> Applied[tuple[int, Answers]]:
+        writer, model = self._writer, self._writer.model
+        packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
+        (table, classes), version = writer.change(model.predict, batch, coverage), model.version
+        commit = writer.commit(Predict(packed, coverage), self._pace.note(len(batch), perf_counter() - began))
+        return commit, lambda rows: (version, Answers(table[rows], classes))
 
     async def _learn_many(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
         writer = self._writer

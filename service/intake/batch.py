@@ -1,6 +1,9 @@
 """Rows as a model takes them, and what it knows about their columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -98,3 +101,17 @@ class Batch:
 
 
 _BY_ROW = "labels", "values", "times", "numbers", "label_only", "streams", "ids"
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """The rows of batches that have one schema and no rejected rows. Either all have ids or none has."""
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    columns = zip(_BY_ROW, zip(*map(attrgetter(*_BY_ROW), batches), strict=True), strict=True)
+    whole: dict[str, Any] = {
+        name: list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+        for name, parts in columns
+        if parts[0] is not None
+    }
+    return Batch(first.schema, default_label=first.default_label, **whole)

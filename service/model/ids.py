@@ -30,7 +30,6 @@ class Plan:
     changes: dict[str, Known]
     # The ids of the steps that it adds, each after its position.
     new: list[tuple[int, str]]
-    duplicates: int
     rejected: list[Rejected]
 
 
@@ -47,7 +46,7 @@ class Ids:
     def plan(self, batch: Batch, rows: int, is_learning: bool, skip: bool) -> Plan:
         """Changes nothing. `rows` is the position of the next step."""
         assert batch.ids is not None and batch.label_only is not None
-        plan, roles = Plan(np.empty(0, np.int64), [], {}, [], 0, []), []
+        plan, roles = Plan(np.empty(0, np.int64), [], {}, [], []), []
         rest = _digests(batch), batch.labels.tolist(), batch.label_only.tolist(), batch.numbers.tolist()
         for index, (name, digest, label, is_bare, number) in enumerate(zip(batch.ids, *rest, strict=True)):
             role, position = ADVANCES if is_learning or name else REPEATS, rows
@@ -58,7 +57,6 @@ class Ids:
                 try:
                     role, (position, digest, label) = _role(known, (rows, digest, label), is_bare)
                     plan.changes[name] = position, digest, label
-                    plan.duplicates += role == REPEATS
                     if position == rows:
                         plan.new.append((position, name))
                 except Refused as error:

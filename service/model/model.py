@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from builder.compiled import Numbers
 from builder.entries import Label
@@ -31,7 +32,7 @@ from service.model.intervals import USUAL_COVERAGE
 from service.model.lineage import Lineage
 from service.model.metrics import RECENT_LABELS, Curve, losses
 from service.model.search import Job, Search
-from service.model.timeline import ADVANCES
+from service.model.timeline import ADVANCES, REPEATS
 from service.model.track import Track
 from service.model.upkeep import check_up
 from service.settings import Settings
@@ -47,6 +48,9 @@ class Learned(NamedTuple):
     rejected: tuple[Rejected, ...]
     # For each row that advanced its stream.
     answers: Answers
+    # For each row, whether it counts in `learned`, and in `duplicates`.
+    taken: NDArray[np.bool_]
+    repeats: NDArray[np.bool_]
 
 
 class Model:
@@ -99,13 +103,12 @@ class Model:
         plan = None if batch.ids is None else self.ids.plan(batch, self.rows, is_learning=True, skip=skip)
         self._begin(batch, plan)
         answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL_COVERAGE), batch.schema)
-        is_labelled = batch.labels == batch.labels  # Not NaN, in one call.
-        if plan is None:
-            return Learned(int(np.count_nonzero(is_labelled)), 0, batch.rejected, answers)
-        rejected = tuple(sorted([*batch.rejected, *plan.rejected], key=lambda each: each.row))
-        return Learned(
-            int(np.count_nonzero(is_labelled & (plan.roles >= ADVANCES))), plan.duplicates, rejected, answers
-        )
+        taken, repeats, rejected = ~np.isnan(batch.labels), np.zeros(len(batch), np.bool_), batch.rejected
+        if plan is not None:
+            taken &= plan.roles >= ADVANCES
+            repeats = (plan.roles == REPEATS) & (np.array(plan.positions) >= 0)
+            rejected = tuple(sorted([*rejected, *plan.rejected], key=lambda each: each.row))
+        return Learned(int(np.count_nonzero(taken)), int(np.count_nonzero(repeats)), rejected, answers, taken, repeats)
 
     def predict(self, batch: Batch, coverage: float = USUAL_COVERAGE) -> Answers:
         """Only reads, unless the batch has ids."""

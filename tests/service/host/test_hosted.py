@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -138,3 +139,41 @@ async def test_a_write_that_fails_half_way_is_taken_back(host):
         await learn(hosted, some_rows(1, 2000))
     await hosted.writer.ready()
     assert await state_of(hosted) == before
+
+
+async def test_writes_that_arrive_together_get_what_they_would_one_by_one(host, open_host):
+    rows = [row | {"_id": str(number)} for number, row in enumerate(some_rows(1, 12))]
+    calls = [
+        *(partial(predict, rows=[row]) for row in rows[:4]),
+        partial(predict, rows=rows[4:6], coverage=0.5),
+        partial(learn, rows=[{"_id": "0", "y": 1}]),
+        partial(learn, rows=[{"_id": "0", "y": 1}, rows[6] | {"y": None}, rows[7]]),
+        partial(learn, rows=some_rows(2, 2)),
+        partial(learn, rows=[PROBE | {"y": None}]),
+        partial(learn, rows=[PROBE | {"y": 1, "new": 1}]),
+        *(partial(learn, rows=[row]) for row in (rows[8], {"_id": "0", "y": 2}, rows[9])),
+    ]
+    together, apart = await taught(host, name="together"), await taught(host, name="apart")
+    replies = await asyncio.gather(*(call(together) for call in calls), return_exceptions=True)
+    expected = [(await asyncio.gather(call(apart), return_exceptions=True))[0] for call in calls]
+    assert list(map(repr, replies)) == list(map(repr, expected))
+    assert [type(reply) for reply in replies[-3:]] == [dict, Conflict, dict]
+    assert together.writer.journal.cursor.position < apart.writer.journal.cursor.position
+    restarted = (await open_host(crash_image(host))).get("together")
+    assert await predict(restarted) == await predict(together) == await predict(apart)
+
+
+async def test_writes_that_miss_the_disk_together_are_all_refused(host):
+    hosted = await taught(host)
+    before = await state_of(hosted)
+    host._store._connection.execute("PRAGMA query_only = ON")
+    replies = await asyncio.gather(*(learn(hosted, [row]) for row in some_rows(1, 3)), return_exceptions=True)
+    assert list(map(type, replies)) == [Unavailable] * 3
+    assert await state_of(hosted) == before
+
+
+async def test_a_small_write_goes_ahead_of_an_upload_that_came_after_it(host):
+    rows, together, apart = some_rows(1, 2001), await taught(host, name="together"), await taught(host, name="apart")
+    await asyncio.gather(learn(together, rows[:1]), learn(together, rows[1:]))
+    await learn(apart, rows)
+    assert await predict(together) == await predict(apart)

@@ -1,0 +1,88 @@
+"""Small writes that arrive together go through the model as one batch, and share a journal entry.
+
+A call of the model costs several times what a row does, and the cut into batches changes no result.
+"""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from service.errors import Refused
+from service.intake.batch import Batch, joined
+
+T = TypeVar("T")
+
+Commit = Coroutine[Any, Any, None]
+# The commit of a change that the model has made, and what any part of its rows came to.
+Applied = tuple[Commit, Callable[[slice], T]]
+
+
+class _Member(NamedTuple):
+    batch: Batch
+    result: asyncio.Future[Any]
+
+
+class Pool:
+    """Writes are applied in the order in which they join, within one turn of the event loop."""
+
+    def __init__(self, spawn: Callable[[Commit], asyncio.Task[None]]) -> None:
+        self._spawn = spawn
+        self._members: list[_Member] = []
+        self._rows = 0
+        # What the members share: the function that applies them, its arguments, and whether they have ids.
+        self._kind: tuple[Any, ...] = ()
+
+    def join(self, room: int, apply: Callable[..., Applied[T]], batch: Batch, *arguments: Any) -> asyncio.Future[T]:
+        """For a moment when a write may run. It shares a batch of at most `room` rows; with no room, it goes now."""
+        loop, count = asyncio.get_running_loop(), len(batch.labels)
+        kind = apply, arguments, batch.ids is None
+        if kind != self._kind or self._rows + count > room:
+            self.flush()
+        member = _Member(batch, loop.create_future())
+        self._members.append(member)
+        self._kind, self._rows = kind, self._rows + count
+        if self._rows >= room:
+            self.flush()
+        elif len(self._members) == 1:
+            loop.call_soon(self.flush)
+        return member.result
+
+    def flush(self) -> None:
+        members, self._members, self._rows = self._members, [], 0
+        if members:
+            self._apply(members)
+
+    def _apply(self, members: list[_Member]) -> None:
+        apply, arguments, _ = self._kind
+        try:
+            commit, result_of = apply(joined([member.batch for member in members]), *arguments)
+        except Exception as error:
+            if isinstance(error, Refused) and len(members) > 1:
+                # Nothing has changed, and the refusal is only for some of them.
+                for member in members:
+                    self._apply([member])
+            else:
+                _fail(members, error)
+        else:
+            self._spawn(commit).add_done_callback(partial(_hand_out, members, result_of))
+
+
+def _hand_out(members: list[_Member], result_of: Callable[[slice], Any], commit: asyncio.Task[None]) -> None:
+    if commit.cancelled():
+        for member in members:
+            member.result.cancel()
+    elif error := commit.exception():
+        _fail(members, error)
+    else:
+        stop = 0
+        for batch, result in members:
+            start, stop = stop, stop + len(batch.labels)
+            if not result.done():
+                result.set_result(result_of(slice(start, stop)))
+
+
+def _fail(members: list[_Member], error: BaseException) -> None:
+    for member in members:
+        if not member.result.done():
+            member.result.set_exception(error)
