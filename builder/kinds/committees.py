@@ -34,6 +34,8 @@ _START, _LENGTH, _BLOCK, _HEADER = 2, 3, 4, 5
 _TOTALS, _WORK = MAX_INPUTS, MAX_INPUTS + MAX_UNITS
 # In signals. A vector that straddles two lines takes twice as long to load.
 _CACHE_LINE = 16
+# The lowest levels of a tree that are taken in one go.
+_BOUGH = 3
 
 Steps = Callable[[Frame, Module, int], None]
 
@@ -103,28 +105,51 @@ def _walk(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
 
 @inline
 def _choose(tree: Signals, node: int, area: Signals, left: Vector, right: Vector) -> Vector:
-    split = np.uint64(2 * node)
-    return where_above(load(area, int(tree[split]) * WIDTH), repeat(tree[split + np.uint64(1)]), right, left)
+    place, threshold = np.int32(tree[np.uint64(2 * node)]), tree[np.uint64(2 * node + 1)]
+    return where_above(load(area, int(place) * WIDTH), repeat(threshold), right, left)
+
+
+def _branch(height: int) -> Callable[[Signals, int, Signals, Signals, int], Vector]:
+    """What a node gives that is so many levels above the leaves. It is unrolled, and so stays in registers."""
+
+    def leaf(tree: Signals, node: int, area: Signals, leaves: Signals, nodes: int) -> Vector:
+        return repeat(leaves[np.uint64(node - nodes)])
+
+    if not height:
+        return inline(leaf)
+    below = _branch(height - 1)
+
+    def branch(tree: Signals, node: int, area: Signals, leaves: Signals, nodes: int) -> Vector:
+        left, right = below(tree, 2 * node + 1, area, leaves, nodes), below(tree, 2 * node + 2, area, leaves, nodes)
+        return _choose(tree, node, area, left, right)
+
+    return inline(branch)
+
+
+_leaf, _bough = _branch(0), _branch(_BOUGH)
 
 
 @routine
 def _walk_block(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
     """The rows part ways, so every node is asked, from the bottom up. Each passes on what its branch would give."""
     nodes = (1 << depth) - 1
-    size, lowest = 2 * nodes + (nodes + 1) * outputs, nodes // 2
-    work = area[_WORK * WIDTH :]
+    size, lowest = 2 * nodes + (nodes + 1) * outputs, nodes >> _BOUGH if depth >= _BOUGH else nodes
+    places, work = area[_WORK * WIDTH :], area[(_WORK + MAX_UNITS) * WIDTH :]
+    for leaf in range(nodes + 1):
+        places[leaf] = leaf * outputs
     for root in range(0, len(trees), size):
         tree = trees[root:]
         leaves = tree[2 * nodes :]
         # A single output is passed on itself. With more, it is the place of the leaf.
-        for pair in range(lowest + 1):
-            left, right = np.float32(2 * pair * outputs), np.float32((2 * pair + 1) * outputs)
-            if outputs == 1:
-                left, right = leaves[2 * pair], leaves[2 * pair + 1]
-            store(work, (lowest + pair) * WIDTH, _choose(tree, lowest + pair, area, repeat(left), repeat(right)))
+        passed = leaves if outputs == 1 else places
+        for node in range(lowest, 2 * lowest + 1):
+            if depth >= _BOUGH:
+                store(work, node * WIDTH, _bough(tree, node, area, passed, nodes))
+            else:
+                store(work, node * WIDTH, _leaf(tree, node, area, passed, nodes))
         for node in range(lowest - 1, -1, -1):
-            below = load(work, (2 * node + 1) * WIDTH), load(work, (2 * node + 2) * WIDTH)
-            store(work, node * WIDTH, _choose(tree, node, area, below[0], below[1]))
+            left, right = load(work, (2 * node + 1) * WIDTH), load(work, (2 * node + 2) * WIDTH)
+            store(work, node * WIDTH, _choose(tree, node, area, left, right))
         if outputs == 1:
             store(area, _TOTALS * WIDTH, add_product(load(area, _TOTALS * WIDTH), load(work, 0), repeat(1)))
             continue

@@ -31,7 +31,8 @@ each_committee = pytest.mark.parametrize(
     [
         (forest, (7, 1, 9, 5)),
         (forest, (7, 1, 2, 1)),
-        (forest, (7, 3, 5, 4)),
+        (forest, (7, 2, 4, 2)),
+        (forest, (7, 3, 5, 3)),
         (forest, (MAX_INPUTS, MAX_UNITS, 1, MAX_DEPTH)),
         (perceptron, (9, 1, 32, 16)),
         (perceptron, (5, 3, 37, 6)),
