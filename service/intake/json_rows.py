@@ -18,7 +18,7 @@ from service.limits import MAX_JSON_ROW_BYTES, MAX_ROWS
 PIECE_BYTES = 512 << 10
 
 _EXPECTED = 'expected {"rows": [...]}, with an object for each row'
-_OPENING = re.compile(rb'\s*+(?P<wrapped>\{\s*+"rows"\s*+:\s*+)?\[')
+_OPENING = re.compile(rb'[ \t\r\n]*+(?P<wrapped>\{[ \t\r\n]*+"rows"[ \t\r\n]*+:[ \t\r\n]*+)?\[')
 _BETWEEN_ROWS = re.compile(rb"\}\s*+,\s*+(?=\{)")
 
 
@@ -45,6 +45,14 @@ def rows_of_json(data: bytes) -> list[Any]:
     if type(body) is not list:
         raise Refused(_EXPECTED)
     return body
+
+
+def text_of_rows(data: bytes) -> memoryview | None:
+    """What stands between the brackets of the rows, if the body has no more than that."""
+    opening, end = _OPENING.match(data), data.rfind(b"]")
+    if opening is None or data[end:].translate(None, b" \t\r\n") != (b"]}" if opening["wrapped"] else b"]"):
+        return None
+    return memoryview(data)[opening.end() : end]
 
 
 def pieces_of_json(data: bytes) -> Iterator[list[Any]]:

@@ -1,8 +1,10 @@
 """Predictions as a table, and as the JSON of the interface."""
 
 import json
+import math
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from builder.compiled import Numbers
@@ -29,14 +31,28 @@ def answers_of(tables: list[Numbers], schema: Schema) -> Answers:
     return Answers(table, classes)
 
 
+class _Estimate(msgspec.Struct, gc=False):
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+
 def as_json(answers: Answers) -> list[dict[str, Any]]:
+    predictions: list[dict[str, Any]] = msgspec.to_builtins(for_encoding(answers))
+    return predictions
+
+
+def for_encoding(answers: Answers) -> list[Any]:
+    """What msgspec writes as it would `as_json`, in half the time."""
     table, classes = answers
     if classes is None:
+        numbers = table.ravel().tolist()
+        if math.isfinite(sum(numbers)):
+            each = iter(numbers)
+            return list(map(_Estimate, each, each, each))
         return [
-            {"value": value, "lower": lower, "upper": upper}
-            if abs(value) + abs(lower) + abs(upper) < 1e308
-            else {"value": value if abs(value) < 1e308 else None, "lower": None, "upper": None}
-            for value, lower, upper in table.tolist()
+            _Estimate(*row) if all(map(math.isfinite, row)) else _Estimate(_finite(row[0]), None, None)
+            for row in table.tolist()
         ]
     names = [label if isinstance(label, str) else json.dumps(label) for label in classes]
     return [
@@ -45,3 +61,7 @@ def as_json(answers: Answers) -> list[dict[str, Any]]:
         else {"value": None, "probabilities": {}}
         for row in table.tolist()
     ]
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

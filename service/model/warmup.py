@@ -4,6 +4,7 @@ import numpy as np
 
 from builder.columns import Column
 from service.intake.batch import Batch, Schema
+from service.intake.scanner import Scanner
 from service.model.model import Model
 from service.settings import Settings
 
@@ -18,3 +19,4 @@ def compile_kernels() -> None:
     model.learn(Batch(schema, *rows, streams, [*ids], np.zeros(_ROWS, bool)))
     model.predict(Batch(schema, *rows))
     model.forecast(2, None, None, fill=True)
+    Scanner(["x"], []).scan(b"{}")

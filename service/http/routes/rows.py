@@ -20,7 +20,7 @@ from service.intake.convert import convert_json
 from service.intake.json_rows import decode_json
 from service.intake.times import format_times
 from service.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
-from service.model.answers import Answers, as_json
+from service.model.answers import Answers, as_json, for_encoding
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Rows"])
 
@@ -58,8 +58,8 @@ async def predict(call: Called, name: Name, query: Annotated[requests.PredictQue
     upload = Upload(call, "predict")
     version, answers = await hosted.predict(upload.convert, upload.size, query.coverage, may_write=call.may_write)
     if len(answers.table) <= _ENCODED_AT_ONCE:
-        return JsonReply({"version": version, "predictions": as_json(answers)})
-    return await _long_reply(version, len(answers.table), lambda part: _predictions(answers, part))
+        return JsonReply({"version": version, "predictions": for_encoding(answers)})
+    return await _long_reply(version, len(answers.table), lambda part: for_encoding(_some(answers, part)))
 
 
 @router.post("/forecast", response_model=replies.Forecasts, openapi_extra=takes(requests.Forecast, or_file=True))
@@ -76,7 +76,7 @@ async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.Forec
     version, found = await hosted.forecast(wanted.steps, streams, rows, fill, query.coverage)
 
     def steps(part: slice) -> list[dict[str, Any]]:
-        predictions = _predictions(found.answers, part)
+        predictions = as_json(_some(found.answers, part))
         times = format_times(found.times[part], hosted.settings, hosted.schema)
         places = zip(predictions, found.streams[part], times, found.horizons[part], strict=True)
         for prediction, stream, time, horizon in places:
@@ -104,8 +104,8 @@ def _forecast_request(body: bytes) -> tuple[requests.Forecast, Rows | None]:
     return wanted, lambda settings, schema: convert_json(rows, settings, schema, "forecast")
 
 
-def _predictions(answers: Answers, part: slice) -> list[dict[str, Any]]:
-    return as_json(Answers(answers.table[part], answers.classes))
+def _some(answers: Answers, part: slice) -> Answers:
+    return Answers(answers.table[part], answers.classes)
 
 
 async def _long_reply(version: int, rows: int, predictions: Callable[[slice], list[Any]]) -> JsonReply:

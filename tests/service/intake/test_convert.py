@@ -163,7 +163,7 @@ def test_a_body_of_any_size_gives_the_batch_of_its_rows(take, content, name, cou
     body = json.dumps({"rows": rows}).encode()
     expected = convert(table_of_rows(rows), model, schema, purpose)
     assert content(convert_body(body, model, schema, purpose)) == content(expected)
-    assert (Bulk(model, schema).convert(body) is None) == ('"' in name)
+    assert Bulk(model, schema).convert(body) is not None
 
 
 @pytest.mark.parametrize("change", [{}, {"x": None}, {"_id": 7}, {"c": "RED"}, {"y": None}, {"empty": None}])
