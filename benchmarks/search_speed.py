@@ -4,7 +4,8 @@
 
 `breeding` is the time of the generations, from genome to score; they are scored on a slice of the rows.
 `exploring` adds the replay of the live network. `whole rounds` adds the finalists' scores on all rows and the
-gate, but no fitted proposer. A candidate counts once a round. Then the same rounds run on one worker and two.
+gate, but no fitted proposer. A candidate counts once a round. Then the same rounds run on one worker and two,
+without the fitted proposers and with all of them.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers import scaled, table
 from benchmarks.streams import add_suite_arguments, as_history, suite
 from evolver import rounds
+from evolver.proposers import FITTERS
 from service.backtest import backtest
 
 ROWS = 8000
@@ -40,10 +42,9 @@ def candidates_a_second(window, briefs):
         times = [time.process_time()]
         search = rounds.Round(window, brief)
         times.append(time.process_time())
-        findings = search.explore(0, 1)
+        brood = search.breed()
         times.append(time.process_time())
-        search.conclude([findings])
-        candidates += findings.candidates
+        candidates += len(search.select(brood).candidates)
         seconds += times[2] - times[1], times[2] - times[0], time.process_time() - times[0]
     return dict(zip(("breeding", "exploring", "whole rounds"), candidates / seconds, strict=True))
 
@@ -109,8 +110,10 @@ def main():
             "neat-python": neat_a_second(stream),
         }.items():
             print(f"  {name:14}{speed:9,.0f}")
-        one, two = (on_workers(window, briefs, workers) for workers in (1, 2))
-        print(f"  a wall-second: {one:,.0f} on one worker, {two:,.0f} on two ({two / one:.2f} times)")
+        fitting = [replace(brief, fits=tuple(FITTERS)) for brief in briefs[: len(briefs) // 4 + 1]]
+        for name, some in ("a wall-second", briefs), ("with every fit", fitting):
+            one, two = (on_workers(window, some, workers) for workers in (1, 2))
+            print(f"  {name}: {one:,.0f} on one worker, {two:,.0f} on two ({two / one:.2f} times)")
 
 
 if __name__ == "__main__":

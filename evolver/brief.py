@@ -44,15 +44,6 @@ class Brief:
 
 
 @dataclass(frozen=True)
-class Findings:
-    """Of one shard of the population."""
-
-    population: tuple[Genome, ...]
-    finalists: tuple[str, ...]
-    candidates: int
-
-
-@dataclass(frozen=True)
 class Outcome:
     population: tuple[Genome, ...]
     candidates: int

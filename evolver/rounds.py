@@ -1,16 +1,21 @@
 """One round of the search, as pure functions of a window and a brief."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from random import Random
+from typing import TypeVar
 
 import numpy as np
 
 from builder.subnet import Subnet
 from evolver.breeding import POPULATION, Brood
-from evolver.brief import Brief, Findings, Outcome
+from evolver.brief import Brief, Outcome
+from evolver.challenger import Challenger
 from evolver.funge import Genome
 from evolver.proposers.branching import Trainer
 from evolver.proposers.clues import clues
+from evolver.proposers.find import Find
 from evolver.proposers.usual import seasonal_specs, usual_specs
 from evolver.residual import Residual
 from evolver.selection import Selection
@@ -21,6 +26,8 @@ from evolver.vocabulary import Vocabulary
 from evolver.warmup import small_round
 from evolver.window import Replay, Rows, Window
 
+Work = TypeVar("Work")
+
 _GENERATIONS, _CHILDREN = 3, 128
 _FINALISTS = 64
 # Breeding is scored on a slice of about this many labels; only finalists see the whole window.
@@ -29,69 +36,101 @@ _SMALL_SPEC = 2000
 _MIN_LABELS = 8
 
 
+@dataclass(frozen=True)
+class Findings:
+    """Of one island."""
+
+    population: tuple[Genome, ...]
+    candidates: frozenset[str] = frozenset()
+    challenger: Challenger | None = None
+    # What passed the gate on the way to the challenger.
+    team: tuple[str, ...] = ()
+    finds: tuple[Find, ...] = ()
+    successful: tuple[str, ...] = ()
+
+    def adds_to(self, challenger: Challenger) -> bool:
+        specs = {*self.team, *(find.spec for find in self.finds)}
+        return not specs <= {subnet.spec for subnet in challenger.subnets}
+
+
 def run_round(window: Window, brief: Brief) -> Outcome:
-    if len(window.labels) < _MIN_LABELS:
-        return Outcome(brief.population, 0, None)
-    search = Round(window, brief)
-    return search.conclude([search.explore(0, 1)])
+    return conclude(window, brief, [explore(window, brief, 0, 1)])
 
 
 def explore(window: Window, brief: Brief, shard: int, shards: int) -> Findings:
+    """A whole round on an island: it has its part of the population, the proposals and the fits."""
     if len(window.labels) < _MIN_LABELS:
-        return Findings((), (), 0)
-    return Round(window, brief).explore(shard, shards)
+        return Findings(brief.population)
+    search = Round(window, brief, shard, shards)
+    return search.select(search.breed())
 
 
 def conclude(window: Window, brief: Brief, findings: list[Findings]) -> Outcome:
-    if len(window.labels) < _MIN_LABELS:
-        return Outcome(brief.population, 0, None)
-    return Round(window, brief).conclude(findings)
+    """The first island's challenger, with what the others found where that still pays."""
+    genomes = sorted((genome for each in findings for genome in each.population), key=lambda one: -one.fitness)
+    candidates = len(frozenset().union(*(each.candidates for each in findings)))
+    successful = tuple(name for each in findings for name in each.successful)
+    found = [each for each in findings if each.challenger]
+    first = found[0].challenger if found else None
+    if first and (others := [each for each in found[1:] if each.adds_to(first)]):
+        first = Round(window, brief).merged(first, others, candidates) or first
+    return Outcome(tuple(genomes[:POPULATION]), candidates, first, successful)
 
 
 class Round:
-    def __init__(self, window: Window, brief: Brief) -> None:
+    def __init__(self, window: Window, brief: Brief, shard: int = 0, shards: int = 1) -> None:
         replay = Replay.of(window)
         is_current = replay.positions >= brief.since
         if not is_current.all() and is_current[replay.labelled].sum() >= _MIN_LABELS:
             replay = replay.part(np.flatnonzero(is_current))
-        self.brief = brief
+        self.brief, self._shard, self._shards = brief, shard, shards
+        self._random = np.random.default_rng([*brief.seed, shard])
         self.live = Trial(replay, brief.subnets)
         self.survey = Survey(self.live, brief)
 
-    def explore(self, shard: int, shards: int) -> Findings:
-        """Breeds the population. Shards share the work: each has its part of the proposals and of the children."""
-        brief, random = self.brief, np.random.default_rng([*self.brief.seed, shard])
+    def breed(self) -> Brood:
+        brief, random = self.brief, self._random
         breeder = self._breeder(random)
         residual = Residual(self.live, self._slice(random), self._rival(random))
         brood = Brood(residual, breeder, brief.methods, random)
-        founders = [genome.copy() for genome in brief.population] * brief.methods.breeding
+        founders = [genome.copy() for genome in self._share(brief.population)] * brief.methods.breeding
         founders += [breeder.random_genome() for _ in range(POPULATION - len(founders))]
-        proposals = self._proposals()[shard::shards]
+        proposals = self._share(self._proposals())
         brood.admit(founders + _written(proposals, breeder, founders))
         # Live subnets add nothing to themselves, so they would never be chosen as parents on merit.
         elders = _written(self._small_subnets, breeder, founders) * brief.methods.breeding
-        children = max(round(_CHILDREN * brief.effort**0.5 / shards), 2)
+        children = max(round(_CHILDREN * brief.effort**0.5), 2)
         for _ in range(max(round(_GENERATIONS * brief.effort**0.5), 1)):
             chosen = random.integers(len(elders), size=children // 4) if elders else ()
             brood.admit(brood.children(children - len(chosen)) + [breeder.mutated(elders[at]) for at in chosen])
-        return Findings(tuple(brood.population), tuple(brood.finalists(_FINALISTS // shards)), len(brood.profits))
+        return brood
 
-    def conclude(self, findings: list[Findings]) -> Outcome:
-        random = np.random.default_rng([*self.brief.seed, len(findings)])
-        genomes = sorted((genome for each in findings for genome in each.population), key=lambda one: -one.fitness)
-        candidates = sum(each.candidates for each in findings)
-        selection = Selection(self.live, self.survey, self.brief)
+    def select(self, brood: Brood) -> Findings:
+        selection, finalists = Selection(self.live, self.survey, self.brief), brood.finalists(_FINALISTS)
         if self.brief.is_unconfirmed and (retired := self._retired()):
             # An old regime may have returned. Its subnets are few, so they need less evidence than new ones.
             selection.add_team(retired, len(retired))
-        finalists = [spec for each in findings for spec in each.finalists]
+        fits: list[str] = []
         if self.brief.methods.proposers:
             # These need more rows to fill their drawers than a slice has.
-            finalists += seasonal_specs(self.survey)
-        selection.add_team(list(dict.fromkeys(finalists)), candidates)
-        successful = selection.fit(random) if self.brief.methods.proposers else []
+            finalists += self._share(seasonal_specs(self.survey))
+            fits = self._share(self.brief.fits)
+        selection.add_team(list(dict.fromkeys(finalists)), len(brood.profits) * self._shards)
+        successful = tuple(name for name in fits if selection.fit(name, self._random))
         selection.prune()
-        return Outcome(tuple(genomes[:POPULATION]), candidates, selection.challenger(), tuple(successful))
+        scored, challenger = frozenset(brood.profits), selection.challenger()
+        return Findings(tuple(brood.population), scored, challenger, selection.team, selection.finds, successful)
+
+    def merged(self, first: Challenger, others: list[Findings], candidates: int) -> Challenger | None:
+        selection = Selection(self.live, self.survey, self.brief, Trial(self.live.replay, first.subnets))
+        selection.add_team([spec for each in others for spec in each.team], candidates)
+        for find in (find for each in others for find in each.finds):
+            selection.try_find(find)
+        selection.prune()
+        return selection.challenger()
+
+    def _share(self, work: Sequence[Work]) -> list[Work]:
+        return list(work[self._shard :: self._shards])
 
     def _breeder(self, random: np.random.Generator) -> Breeder:
         quick = Random(int(random.integers(1 << 62)))

@@ -35,9 +35,13 @@ _PLAIN_SKILL, _HEAD_START = 20.0, 5.0
 
 
 class Selection:
-    def __init__(self, live: Trial, survey: Survey, brief: Brief) -> None:
+    def __init__(self, live: Trial, survey: Survey, brief: Brief, start: Trial | None = None) -> None:
+        """`start` has already passed the gate."""
         self._live, self._survey, self._brief = live, survey, brief
-        self._best = live
+        self._best = self._plain = start or live
+        # What has passed the gate here.
+        self.team: tuple[str, ...] = ()
+        self.finds: tuple[Find, ...] = ()
         self._labels = len(live.answers)
         # Only then may base subnets leave.
         self._is_settled = self._labels > (1000 if survey.is_ordered else 100)
@@ -53,27 +57,23 @@ class Selection:
         team = [Subnet(finalists[index]) for index in best_team(gram, pulls, costs, _TEAM_SIZE)]
         for size in sorted({len(team), len(team) // 3}, reverse=True):
             if size and self._try([*self._best.subnets, *team[:size]], cost + RENT * (size - 1)):
+                self.team += tuple(subnet.spec for subnet in team[:size])
                 break
 
-    def fit(self, random: np.random.Generator) -> list[str]:
-        """Returns the proposers that found something, or nearly did."""
-        plain, promising = self._best, []
-        for name in self._brief.fits:
-            unfitted = tuple(subnet for subnet in self._best.subnets if not _is_refitted(subnet))
-            if unfitted != plain.subnets:
-                plain = self._best if unfitted == self._best.subnets else Trial(plain.replay, unfitted)
-            finds = FITTERS[name](Evidence(self._best, plain, self._survey, self._brief, random))
-            before, self._closest = self._best, -np.inf
-            for find in finds:
-                self._try_find(find)
-            if self._best is not before or self._closest > 0:
-                promising.append(name)
-        return promising
+    def fit(self, proposer: str, random: np.random.Generator) -> bool:
+        """Whether it found something, or nearly did."""
+        unfitted = tuple(subnet for subnet in self._best.subnets if not _is_refitted(subnet))
+        if unfitted != self._plain.subnets:
+            self._plain = self._best if unfitted == self._best.subnets else Trial(self._best.replay, unfitted)
+        before, self._closest = self._best, -np.inf
+        for find in FITTERS[proposer](Evidence(self._best, self._plain, self._survey, self._brief, random)):
+            self.try_find(find)
+        return self._best is not before or self._closest > 0
 
-    def _try_find(self, find: Find) -> None:
+    def try_find(self, find: Find) -> None:
         # Like any candidate, it reaches the network through a funge cell.
         (spec,) = decode(Genome([payload_of(find.spec)], [END], [END], [0], FIRST_RATES))
-        new, live = Subnet(spec), self._best.subnets
+        new, before, live = Subnet(spec), self._best, self._best.subnets
         parts = [part for part in map(Subnet, find.parts) if part.id not in self._brief.barred]
         others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
         if find.is_whole and new.id not in self._brief.barred:
@@ -81,6 +81,8 @@ class Selection:
         elif self._is_welcome(new):
             cost = self._cost_of_fit(find.cost) if new.fitted_kind else find.cost
             self._try(_with(others, [*parts, new]), cost if len(others) == len(live) else None)
+        if self._best is not before:
+            self.finds += (find,)
 
     def _cost_of_fit(self, cost: float) -> float:
         if not self._survey.is_ordered and relations(self._best.subnets):

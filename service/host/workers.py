@@ -20,7 +20,7 @@ ROUND_SECONDS = 30.0
 # A cluster's workers may first have to compile their kernels.
 CLUSTER_ROUND_SECONDS = 120.0
 START_SECONDS = 600.0
-# Past this, what each shard repeats outweighs what it takes off the others.
+# Past this, more islands on the same rows mostly find the same subnets.
 MAX_SHARDS = 16
 
 _ONE_THREAD = dict.fromkeys(

@@ -40,13 +40,25 @@ def test_it_is_a_pure_function_of_window_and_brief():
     assert repr(population) + str(window.steps.tobytes()) == before
 
 
-def test_shards_share_a_round():
+def test_islands_search_more_than_one_alone_and_a_candidate_counts_once():
     window = some_window()
-    findings = [explore(window, BRIEF, shard, 2) for shard in range(2)]
+    first, second = findings = [explore(window, BRIEF, shard, 2) for shard in range(2)]
     outcome = conclude(window, BRIEF, findings)
-    assert findings[0].finalists != findings[1].finalists
-    assert outcome.candidates == sum(each.candidates for each in findings)
+    assert outcome.candidates == len(first.candidates | second.candidates) > 1.5 * run_round(window, BRIEF).candidates
     assert outcome.challenger.loss_after < 0.5 * outcome.challenger.loss_before
+
+
+def test_what_each_island_fitted_is_merged():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(3000, 3))
+    steps, waves = np.floor(5 * values[:, 0]) % 2, np.sin(values[:, 1:] @ [2, -2])
+    window = window_of(values, 3 * steps * (values[:, 1] > -1) + waves + 0.1 * random.normal(size=3000))
+    brief = replace(BRIEF, fits=("perceptron", "forest"))
+    findings = [explore(window, brief, shard, 2) for shard in range(2)]
+    challengers = [*(each.challenger for each in findings), conclude(window, brief, findings).challenger]
+    kinds = [{subnet.fitted_kind for subnet in each.subnets} - {None} for each in challengers]
+    assert kinds == [{"perceptron"}, {"forest"}, {"perceptron", "forest"}]
+    assert challengers[2].loss_after < min(each.loss_after for each in challengers[:2])
 
 
 def test_what_no_longer_pays_leaves_but_a_manual_subnet_stays():
