@@ -34,6 +34,8 @@ class Brief:
     # Specs that have left the network, and may pay again; and the ids of those that must not come back yet.
     retired: tuple[str, ...] = ()
     barred: frozenset[str] = frozenset()
+    # After a drift: the evolved specs that served each of the last few eras.
+    former: tuple[tuple[str, ...], ...] = ()
     # The costly proposers that are due.
     fits: tuple[str, ...] = ()
     # Only the rows from this position on are searched.

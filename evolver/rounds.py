@@ -107,9 +107,8 @@ class Round:
 
     def select(self, brood: Brood) -> Findings:
         selection, finalists = Selection(self.live, self.survey, self.brief), brood.finalists(_FINALISTS)
-        if self.brief.is_unconfirmed and (retired := self._retired()):
-            # An old regime may have returned. Its subnets are few, so they need less evidence than new ones.
-            selection.add_team(retired, len(retired))
+        for specs in self._share(self.brief.former):
+            selection.recall(specs)
         fits: list[str] = []
         if self.brief.methods.proposers:
             # These need more rows to fill their drawers than a slice has.
@@ -142,11 +141,8 @@ class Round:
         found = zip(self.live.subnets, self.live.network.outputs, strict=True)
         return [each.spec for each, outputs in found if len(outputs) == 1 and _is_small(each)]
 
-    def _retired(self) -> list[str]:
-        return [spec for spec in self.brief.retired if _is_small(Subnet(spec))]
-
     def _proposals(self) -> list[str]:
-        specs = self._retired()
+        specs = [spec for spec in self.brief.retired if _is_small(Subnet(spec))]
         if self.brief.methods.proposers:
             order = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
             numbers = [self.survey.numbers[index] for index in order]

@@ -19,7 +19,8 @@ def clues(live: Trial, survey: Survey, numbers: list[str], found: list[str]) -> 
         return []
     (weights,), pulls = row_weights(live)
     numbers = numbers[:_MAX_SIGNALS]
-    signals = list(dict.fromkeys(numbers + survey.labels()[:2] + found))[: 2 * _MAX_SIGNALS]
+    earlier = [f"{number} lag[1]" for number in numbers if survey.is_ordered]
+    signals = list(dict.fromkeys(numbers + survey.labels()[:2] + found + earlier))[: 2 * _MAX_SIGNALS]
     if not signals or not weights.any():
         return []
     # The newest rows that the search may see, a stream at a time.

@@ -225,6 +225,7 @@ class Model:
             settings.grid,
             tuple(lineage.retired),
             frozenset(name for name, until in lineage.barred.items() if until > self.labels),
+            () if drift is None else tuple(search.former),
             fits,
             search.era if drift is None else drift,
             drift is not None and drift > search.era,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Annotated
 
 import msgspec
@@ -25,6 +26,7 @@ _MAX_LOOKS, _PATIENCE = 8, 2
 _AFTER_DRIFT, _DRIFT_SPAN = 24, 1500
 # A proposer that finds nothing in fewer labels is not held to have failed.
 _FAIR_TRY = 200
+_FORMER_ERAS = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Search:
     drift: tuple[Count, Count, Count] | None = None
     # Rows before this position are of a world that has gone: a drift, which a swap then confirmed.
     era: Count = 0
+    # The evolved specs that served each of the eras before, newest first.
+    former: list[tuple[str, ...]] = field(default_factory=list)
 
     def is_fresh(self, labels: int) -> bool:
         return labels >= self.fresh_at or self._is_drift_due(labels)
@@ -79,7 +83,7 @@ class Search:
         self.population, found = list(outcome.population), outcome.challenger
         self.rounds, self.candidates = self.rounds + 1, self.candidates + outcome.candidates
         if is_after_drift:
-            self._follow_drift(brief.since, labels, found is not None)
+            self._follow_drift(brief, labels, found is not None)
             return
         if self._is_new(labels):
             self.looks = self.failures = 0
@@ -101,15 +105,19 @@ class Search:
                 all(0 < rate <= 10 for rate in genome.rates) and math.isfinite(genome.fitness),
                 "a genome's rate",
             )
-            for spec in decode(genome):
-                parse(spec)
+        require(len(self.former) <= _FORMER_ERAS, "the former eras")
+        for spec in chain(*map(decode, self.population), *self.former):
+            parse(spec)
 
-    def _follow_drift(self, position: int, labels: int, is_confirmed: bool) -> None:
+    def _follow_drift(self, brief: Brief, labels: int, is_confirmed: bool) -> None:
+        position = brief.since
         if not self.drift or self.drift[0] != position:
             return
         if is_confirmed and position > self.era:
             # What found nothing in the old world may in the new one.
             self.era, self.fits = position, {}
+            if specs := tuple(subnet.spec for subnet in brief.subnets if subnet.origin == "evolved"):
+                self.former = list(dict.fromkeys([specs, *self.former]))[:_FORMER_ERAS]
         since = labels - self.drift[1]
         # Rounds on few rows cost little. Later, a likely false alarm gets fewer.
         growth = 1.5 if self.era == position or since < _FAIR_TRY / 2 else 2.2

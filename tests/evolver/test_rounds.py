@@ -74,5 +74,13 @@ def test_a_barred_subnet_does_not_come_back():
     assert challenger is None or not found & {subnet.id for subnet in challenger.subnets}
 
 
+def test_a_former_era_returns_only_where_it_pays():
+    # No search would spell the product like this.
+    useless, product = 'x["2"] abs', 'x["0"] x["0"] sum x["1"] x["1"] sum mul'
+    brief = replace(BRIEF, former=((useless,), (product,)))
+    assert run_round(some_window(), brief).challenger.subnets == (*BRIEF.subnets, Subnet(product))
+    assert run_round(some_window(is_shuffled=True), brief).challenger is None
+
+
 def test_too_few_labels_give_no_challenger():
     assert run_round(window_of(np.ones((3, 3)), np.arange(3.0)), BRIEF).challenger is None

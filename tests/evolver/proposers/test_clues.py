@@ -26,6 +26,7 @@ def test_an_echo_and_a_product_stand_out_and_noise_does_not():
     values, noise = values[:, :8], values[:, 8]
     found = clues_in(values, np.roll(values[:, 2], 41) + values[:, 4] * values[:, 7] + noise)
     assert {'x["2"] lag[41]', 'x["4"] x["7"] mul'} <= set(found)
+    assert 'x["5"] x["1"] lag[1] mul' in clues_in(values, np.roll(values[:, 1], 1) * values[:, 5] + noise)
     assert clues_in(values, noise) == []
 
 

@@ -43,10 +43,11 @@ def test_invention(noise):
     assert invention.evolved_swaps(events) == 0
 
 
-def test_adaptation():
-    stream, least = adaptation.changing_stream("products", 0, regime=2000)
+@pytest.mark.parametrize("change", ["products", "thresholds"])
+def test_adaptation(change):
+    stream, least = adaptation.changing_stream(change, 0, regime=2000)
     measured = adaptation.measure(stream, least, 0, regime=2000)
-    # The first rule, left in place, would lose 12.
+    # The first rule, left in place, would lose over 5.
     assert measured["excess"] < 0.6
     assert measured["evolved"] > measured["stale"] == 0
     assert measured["back"] < measured["found"]
