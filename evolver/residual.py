@@ -65,8 +65,18 @@ class Residual:
             self._tape = self.replay.run(wiring, self._tape)
             wiring.forget_tables()
             self._reduce(outputs, directions[start : len(costs)])
-        doubts = np.sqrt(np.maximum(np.square(directions) @ self._squares, 1))
-        return directions, directions @ self._pull, (np.array(costs, np.float32) + luck) * doubts
+        pulls = directions @ self._pull
+        doubts = np.sqrt(np.maximum(self._variances(directions, pulls), 1))
+        return directions, pulls, (np.array(costs, np.float32) + luck) * doubts
+
+    def _variances(self, directions: Signals, pulls: Signals) -> Signals:
+        variances, replay = np.square(directions) @ self._squares, self.replay
+        if replay.whole.lane_count > 2 and replay.wait > 1:
+            # A fleet errs together until its labels come, so the errors of one wait count as one.
+            starts = np.flatnonzero(np.diff(replay.positions // replay.wait, prepend=-1))
+            sums = np.add.reduceat(directions * (self._pull - pulls[:, None] * directions), starts, axis=1)
+            variances = np.maximum(variances, np.square(sums).sum(axis=1))
+        return np.asarray(variances)
 
     def _reduce(self, outputs: list[list[int]], directions: Signals) -> None:
         counts = np.array([len(signals) for signals in outputs])

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from builder.entries import Label
 from builder.subnet import Subnet
 from evolver.breeding import POPULATION, Brood
 from evolver.brief import Brief, Outcome
@@ -16,7 +17,7 @@ from evolver.funge import Genome
 from evolver.proposers.branching import Trainer
 from evolver.proposers.clues import clues
 from evolver.proposers.find import Find
-from evolver.proposers.usual import seasonal_specs, usual_specs
+from evolver.proposers.usual import earlier_seasons, seasonal_specs, usual_specs
 from evolver.residual import Residual
 from evolver.selection import Selection
 from evolver.survey import Survey
@@ -59,7 +60,7 @@ def run_round(window: Window, brief: Brief) -> Outcome:
 
 def explore(window: Window, brief: Brief, shard: int, shards: int) -> Findings:
     """A whole round on an island: it has its part of the population, the proposals and the fits."""
-    if len(window.labels) < _MIN_LABELS:
+    if len(window.labels) < _MIN_LABELS or (brief.is_unconfirmed and _is_too_soon(window, brief.since)):
         return Findings(brief.population)
     search = Round(window, brief, shard, shards)
     return search.select(search.breed())
@@ -111,6 +112,9 @@ class Round:
             selection.recall(specs)
         fits: list[str] = []
         if self.brief.methods.proposers:
+            if self.survey.has_streams and not self.survey.classes and (spec := earlier_seasons(self.survey)):
+                # Streams on one clock share their weather, so many labels can favour what only fitted a few days.
+                selection.try_find(Find(spec, is_whole=True))
             # These need more rows to fill their drawers than a slice has.
             finalists += self._share(seasonal_specs(self.survey))
             fits = self._share(self.brief.fits)
@@ -169,6 +173,12 @@ class Round:
         if self.survey.classes > 2 or not open_to_rivals or random.random() > 0.25:
             return None
         return int(random.choice(open_to_rivals))
+
+
+def _is_too_soon(window: Window, drift: int) -> bool:
+    """Labels that were awaited together miss together, so each wait counts as one."""
+    positions, arrivals = window.labels[:, [Label.POSITION, Label.ARRIVAL]].T
+    return bool(positions.max() - drift < _MIN_LABELS * np.median(arrivals - positions))
 
 
 def _is_small(subnet: Subnet) -> bool:

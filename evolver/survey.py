@@ -59,12 +59,15 @@ class Survey:
         self.has_streams = live.replay.lane_count > 2
         self.is_irregular = bool(span > 0 and not step)
 
+        # In slots. `seasons` also has those that echo in the errors.
+        self.calendar_seasons: list[int] = []
         self.seasons: list[int] = []
         self.lags: list[int] = []
         self.has_momentum = False
         if self.is_ordered:
             reach = min(window.history_depth - 2, len(window.steps) // (live.replay.lane_count - 1) // 2)
-            self.seasons = [round(period / step) for period in periods if step and period / step < reach]
+            self.calendar_seasons = [round(period / step) for period in periods if step and period / step < reach]
+            self.seasons = self.calendar_seasons.copy()
             self._find_lags(live, reach)
 
     def labels(self) -> list[str]:

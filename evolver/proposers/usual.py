@@ -19,13 +19,24 @@ def seasonal_specs(survey: Survey) -> list[str]:
         # An earlier season's label says most together with the inputs of that time, and little without them.
         specs += [
             " ".join([f"y[{lag}]", *(f"{number} lag[{lag}]" for number in survey.numbers)])
-            for lag in _seasonal_lags(survey)
+            for lag in _seasonal_lags(survey, survey.seasons)
         ]
     return specs
 
 
-def _seasonal_lags(survey: Survey) -> list[int]:
-    lags = {season * (survey.delay // season + 1) for season in survey.seasons[:2]}
+def earlier_seasons(survey: Survey) -> str:
+    """One spec: each earlier season's label, shifted and scaled by how the inputs have moved since."""
+    specs = []
+    for lag in _seasonal_lags(survey, survey.calendar_seasons):
+        moves = [f"{number} {number} lag[{lag}] sub" for number in survey.numbers[:_FEW_COLUMNS]]
+        specs += [f"y[{lag}]", *moves, *(f"{move} y[{lag}] mul" for move in moves)]
+        # Its neighbours average some of its noise away.
+        specs += [f"y[{lag - 1}] y[{lag + 1}] sum"]
+    return " ".join(specs)
+
+
+def _seasonal_lags(survey: Survey, seasons: list[int]) -> list[int]:
+    lags = {season * (survey.delay // season + 1) for season in seasons[:2]}
     return sorted(lag for lag in lags if 1 < lag <= MAX_LAG // 4)
 
 
@@ -67,7 +78,7 @@ def _history(survey: Survey, numbers: list[str]) -> list[str]:
         if len(numbers) <= _FEW_COLUMNS:
             # What the input was when the labels that can be read were made.
             newest = [survey.delay + 1] * (0 < survey.delay < MAX_LAG // 4)
-            specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(survey)]
+            specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(survey, survey.seasons)]
         if len(numbers) <= 3:
             specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
     if survey.has_streams and survey.scales.step:

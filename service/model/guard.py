@@ -18,7 +18,7 @@ from service.model.track import Track
 
 # Labels for which a swap is compared with its predecessor, and the fewest and most that are judged.
 PROBATION, _FEWEST, _MOST = 4096, 64, 512
-_MOMENTS = 24
+_MOMENTS, _DELAYS = 24, 3
 # "Clearly" is by this factor, and by this many standard errors.
 _FACTOR, _CERTAINTY = 1.5, 4.0
 # A replay happens inside a write. So it is short, and after one in vain the next waits twice as long.
@@ -53,8 +53,8 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
 
 
 def _fleet_rows(track: Track) -> int:
-    """The fewest rows to judge by: streams on one clock err together, so one moment of theirs shows little."""
-    return len(track.lanes.of_name) * _MOMENTS if track.scales.step else 0
+    """The fewest rows to judge by: streams on one clock err together, until their labels come."""
+    return len(track.lanes.of_name) * max(_MOMENTS, _DELAYS * track.line.delay) if track.scales.step else 0
 
 
 def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[Subnets]:

@@ -118,9 +118,3 @@ def _sum_histogram(histogram: Numbers, memory: float) -> None:
         histogram[0, index] *= keeps
         total += histogram[0, index]
         histogram[1, index] = total
-
-
-def expect_less(intervals: Intervals, loss_before: float, loss_after: float) -> None:
-    """After a swap that gained this much on held-back rows. More labels may be a long time coming."""
-    if 0 < loss_after < loss_before < math.inf:
-        intervals.errors[:, SIZE] *= loss_after / loss_before

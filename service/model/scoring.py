@@ -8,7 +8,17 @@ import numpy as np
 from builder.compiled import Numbers, bounded, constants, inline, kernel
 from builder.entries import FLOOR, Label, Step
 from service.model.drift import watch
-from service.model.intervals import COUNT, USUAL, USUAL_COVERAGE, Intervals, bands, expected_error, learn_error, reach
+from service.model.intervals import (
+    COUNT,
+    SIZE,
+    USUAL,
+    USUAL_COVERAGE,
+    Intervals,
+    bands,
+    expected_error,
+    learn_error,
+    reach,
+)
 from service.model.ring import at
 
 _MAX_MISS = 1e150
@@ -20,7 +30,8 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 class Served:
     """A served answer is a row of float64: these, then a number and its bounds, or each class's chance."""
 
-    BASELINE, EXPECTED, MARGIN, LEVEL, PHASE, ANSWER = range(6)
+    # STALE is the share of its error that the swaps since would have saved.
+    BASELINE, EXPECTED, MARGIN, LEVEL, PHASE, STALE, ANSWER = range(7)
 
 
 class Scoring(NamedTuple):
@@ -64,7 +75,7 @@ def _keep(scoring: Scoring, step: Numbers, answer: Numbers, coverage: float, sho
         spans = reach(scoring.intervals, coverage)
         expected, served[Served.LEVEL], served[Served.PHASE] = _bound(scoring, step, answer[0], spans, shown)
         usual = spans if coverage == USUAL_COVERAGE else reach(scoring.intervals, USUAL_COVERAGE)
-        served[Served.EXPECTED], served[Served.MARGIN] = expected, usual * expected
+        served[Served.EXPECTED], served[Served.MARGIN], served[Served.STALE] = expected, usual * expected, 0
     for cell in range(len(served) - Served.ANSWER):
         served[Served.ANSWER + cell] = shown[cell] if cell < len(shown) else 0
 
@@ -97,12 +108,21 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
         label[Label.BASELINE_LOSS] = min(abs(label[Label.VALUE] - served[Served.BASELINE]), _MAX_MISS) ** 2
     level = bounded(served[Served.LEVEL], len(intervals.factors))
     phase = bounded(served[Served.PHASE], len(intervals.factors))
-    learn_error(intervals, lane, value, level, phase, served[Served.EXPECTED], miss)
+    left = 1 - served[Served.STALE]
+    learn_error(intervals, lane, value, level, phase, left * served[Served.EXPECTED], left * miss)
     own = intervals.errors[lane]
     ratio = min(miss / own[USUAL], 1e3) if own[USUAL] > 0 else 1.0
     is_settled = own[COUNT] > 8 and own[USUAL] > 0
     own[USUAL] += max(0.002, 2 / (own[COUNT] + 1)) * ((min(miss, 20 * own[USUAL]) if is_settled else miss) - own[USUAL])
     return ratio if is_settled else 1.0
+
+
+def expect_less(scoring: Scoring, loss_before: float, loss_after: float) -> None:
+    """After a swap that gained this much on held-back rows. The next labels may be for the old network's answers."""
+    if 0 < loss_after < loss_before < math.inf and not scoring.classes:
+        left, stale = loss_after / loss_before, scoring.served[:, Served.STALE]
+        scoring.intervals.errors[:, SIZE] *= left
+        stale[:] = 1 - left * (1 - stale)
 
 
 @inline

@@ -13,10 +13,10 @@ from evolver.window import Replay, Window
 from service.errors import Refused
 from service.model.excerpt import WINDOW_LABELS, hastened
 from service.model.graft import Graft, is_sound
-from service.model.intervals import expect_less
 from service.model.lineage import Lineage
 from service.model.metrics import metrics, recent_labels
 from service.model.scaling import without_old_ranges
+from service.model.scoring import expect_less
 from service.model.timeline import Clock
 from service.model.track import Track
 
@@ -76,7 +76,7 @@ def commit(track: Track, lineage: Lineage, graft: Graft, inherits: bool = True) 
     event = lineage.record(track.engine.network.subnets, graft.challenger, track.rows, track.labels)
     track.install(graft.engine)
     if graft.challenger.cause == "evolved":
-        expect_less(track.scoring.intervals, graft.challenger.loss_before, graft.challenger.loss_after)
+        expect_less(track.scoring, graft.challenger.loss_before, graft.challenger.loss_after)
     clock = track.line.clock
     clock[Clock.NEXT_CHECK] = min(clock[Clock.NEXT_CHECK], track.rows + track.labels + _FIRST_CHECK)
     return event

@@ -6,7 +6,8 @@ from benchmarks import adaptation, invention, memory
 from benchmarks.streams import answers_of, as_history
 from service.backtest import backtest
 from service.model.search import Search
-from tests.service.model.driving import learn, linear, new_model, search
+from service.samples import load
+from tests.service.model.driving import learn, linear, new_model, predict, rmse, search
 
 
 def rounds_until_idle(model):
@@ -52,6 +53,18 @@ def test_adaptation(change):
     assert measured["evolved"] > measured["stale"] == 0
     assert measured["back"] < measured["found"]
     assert len(measured["drifts"]) == 2
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_fleet_with_late_labels_beats_the_same_hour_last_week(seed):
+    tables, model = load(), new_model(time="time", stream="meter", delay=24, seed=seed)
+    history, tomorrow = (tables[f"load-{name}.csv"].cast({"time": str}) for name in ("history", "tomorrow"))
+    learn(model, history.rename({"kwh": "y"}).to_dicts())
+    rounds_until_idle(model)
+    truths = tables["load-readings.csv"]["kwh"].to_numpy()
+    last_week = history["kwh"][-7 * len(truths) : -6 * len(truths)]
+    values = [answer["value"] for answer in predict(model, tomorrow.to_dicts())]
+    assert rmse(values, truths) < 0.9 * rmse(last_week, truths)
 
 
 @pytest.mark.parametrize("name", ["narma-10", "recall"])
