@@ -11,6 +11,8 @@ _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _ST
 _FILE_ROW_GROUPS, _GROUP_CHUNKS, _GROUP_ROWS, _CHUNK_METADATA = 4, 1, 3, 3
 _CHUNK_BYTES, _CHUNK_DATA_START, _CHUNK_DICTIONARY_START = 7, 9, 11
 _PAGE_UNPACKED, _PAGE_PACKED, _PAGE_DATA_HEADERS, _PAGE_VALUES = 2, 3, (5, 7, 8), 1
+# For each kind of data page's header.
+_ENCODING_FIELDS, _DELTA_BYTE_ARRAY = {5: 2, 8: 4}, 7
 _MOST_FIELDS = 2_000_000
 _DEEPEST = 16
 _LEAST_BYTES_A_VALUE = 4
@@ -21,7 +23,7 @@ def rows_of_parquet(data: bytes) -> int:
     if data[:4] != b"PAR1" or data[-4:] != b"PAR1":
         raise ValueError("it does not start and end with PAR1")
     reader = _Thrift(data)
-    unpacked = values = 0
+    unpacked = values = prefixed = 0
     try:
         groups = reader.struct_at(len(data) - 8 - int.from_bytes(data[-8:-4], "little"))[_FILE_ROW_GROUPS]
         for chunk in (each[_CHUNK_METADATA] for group in groups for each in group[_GROUP_CHUNKS]):
@@ -33,9 +35,17 @@ def rows_of_parquet(data: bytes) -> int:
                 unpacked += abs(page[_PAGE_UNPACKED])
                 values += sum(abs(page[kind][_PAGE_VALUES]) for kind in _PAGE_DATA_HEADERS if kind in page)
                 check_unpacked(max(unpacked, values * _LEAST_BYTES_A_VALUE))
+                prefixed += _prefixed_values(page) * abs(page[_PAGE_UNPACKED])
+                check_unpacked(prefixed, "its DELTA_BYTE_ARRAY text could unpack", "save it with another encoding")
         return sum(abs(group[_GROUP_ROWS]) for group in groups)
     except (LookupError, TypeError, AttributeError):
         raise ValueError("its metadata is damaged") from None
+
+
+def _prefixed_values(page: Any) -> int:
+    """Each of these may repeat the one before it, and so be as long as the page."""
+    headers = ((page.get(kind, {}), field) for kind, field in _ENCODING_FIELDS.items())
+    return sum(abs(header[_PAGE_VALUES]) for header, field in headers if header.get(field) == _DELTA_BYTE_ARRAY)
 
 
 class _Thrift:

@@ -102,9 +102,9 @@ def check_size(rows: int, columns: int) -> None:
         raise TooLarge(f"more than {MAX_CELLS:,} cells (rows times columns); send the rows in parts")
 
 
-def check_unpacked(size: float) -> None:
+def check_unpacked(size: float, cause: str = "the file unpacks", remedy: str = "send it in parts") -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise TooLarge(f"the file unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB; send it in parts")
+        raise TooLarge(f"{cause} to more than {MAX_UNPACKED_BYTES >> 20} MiB; {remedy}")
 
 
 def check_names(names: Iterable[str]) -> None:

@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import re
@@ -219,6 +220,25 @@ def test_what_is_or_would_unpack_too_large_is_refused(monkeypatch, form, make):
     monkeypatch.setattr(table, "MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(TooLarge):
         read_table(make(), form)
+
+
+# 2,000 rows of a thousand letters, as PyArrow writes them in DELTA_BYTE_ARRAY pages of version 1 and 2.
+PREFIXED = (
+    "UEFSMRUAFcoVFYYBLBWgHxUOFQYVBhwAAAAotS/9YGUEzQEAVAIDAAAAoB8BgAEE0A8AAAoAAADoAwDQD88PCgoKCgCgjz766KNhBQDk8UoQZKGA"
+    "BUUVMO3aUnAHFQQZLDUAGAZzY2hlbWEVAgAVDCUCGAF5JQBMHAAAABagHxkcGRwmABwVDBklBg4ZGAF5FQwWoB8W9hUWsgEmCEkcFQAVDhUCADwW"
+    "0A8ZBhkmAKAfAAAAFvYVFqAfJggWsgEAKCBwYXJxdWV0LWNwcC1hcnJvdyB2ZXJzaW9uIDI3LjAuMBkcHAAAAIsAAABQQVIx",
+    "UEFSMRUGFcIVFYIBXBWgHxUAFaAfFQ4VBhUAERwAAACgHwEotS/9YF4EpQEANAKAAQTQDwAACgAAAOgDAIABBNAP0A/PDwoKCgoAoI8++uijYQQA"
+    "5PFK8GOhgAWFYloKlBUEGSw1ABgGc2NoZW1hFQIAFQwlAhgBeSUATBwAAAAWoB8ZHBkcJgAcFQwZJQYOGRgBeRUMFqAfFvoVFroBJghJHBUAFQ4V"
+    "AgA8FtAPGQYZJgCgHwAAABb6FRagHyYIFroBACggcGFycXVldC1jcHAtYXJyb3cgdmVyc2lvbiAyNy4wLjAZHBwAAACLAAAAUEFSMQ==",
+)
+
+
+@pytest.mark.parametrize("data", [*map(base64.b64decode, PREFIXED)], ids=["v1", "v2"])
+def test_text_that_repeats_its_prefixes_is_refused_before_it_is_unpacked(monkeypatch, data):
+    assert list(read_table(data, "parquet").columns["y"]) == ["a" * 1000] * 2000
+    monkeypatch.setattr(table, "MAX_UNPACKED_BYTES", 1 << 20)
+    with pytest.raises(TooLarge, match="DELTA_BYTE_ARRAY"):
+        read_table(data, "parquet")
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
