@@ -176,7 +176,7 @@ def _advance(
             if len(answers):
                 signals, _ = _kept_by(kept, steps[t, Step.POSITION])
                 steps[t, Step.SERVED] = _answer(program.target, readout, signals, steps[t], answers[t])
-            record_step(history, steps[t])
+            record_step(history, steps[t], program.target.season)
             t += 1
 
 

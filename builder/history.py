@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from builder.compiled import Numbers, bounded, inline, kernel
+from builder.compiled import Numbers, bounded, inline, kernel, routine
 from builder.entries import NOBODY, Label, Step
 
 _SLOT, _VALUE = range(2)
@@ -39,10 +39,21 @@ def _cell(history: Numbers, lane: float, slot: float) -> tuple[int, int]:
 
 
 @inline
-def record_step(history: Numbers, step: Numbers) -> None:
+def record_step(history: Numbers, step: Numbers, season: int) -> None:
+    if 0 < (_SEASONS_TRIED - 1) * season < step[Step.STRIDE]:
+        _bridge(history, step, season)
     lane, cell = _cell(history, step[Step.LANE], step[Step.SLOT])
     history[lane, cell, _SLOT] = step[Step.SLOT]
     history[lane, cell, _VALUE] = step[Step.SERVED]
+
+
+@routine
+def _bridge(history: Numbers, step: Numbers, season: int) -> None:
+    """After a long gap, the season before it stands in for its last one. Later steps cannot tell how long it was."""
+    for lag in range(1, min(season, history.shape[1] // 2) + 1):
+        label = recall(history, step, lag, season)
+        lane, cell = _cell(history, step[Step.LANE], step[Step.SLOT] - lag)
+        history[lane, cell, _SLOT], history[lane, cell, _VALUE] = step[Step.SLOT] - lag, label
 
 
 @inline

@@ -169,4 +169,4 @@ def replay_sources(
             record_label(history, labels[arrived])
             arrived += 1
         read_sources(sources, target, history, steps[t : t + 1], tape, t)
-        record_step(history, steps[t])
+        record_step(history, steps[t], target.season)

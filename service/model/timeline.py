@@ -44,7 +44,7 @@ class Stream:
 class Ticket:
     """So is a step whose label is to come. Its past columns follow. NEXT links a stream's delayed rows."""
 
-    IS_AWAITED, IS_HELD, LANE, SLOT, LEVEL, SPREAD, LABEL, NEXT, PAST = range(9)
+    IS_AWAITED, IS_HELD, IS_LATE, LANE, SLOT, LEVEL, SPREAD, LABEL, NEXT, PAST = range(10)
 
 
 @constants
@@ -141,7 +141,8 @@ def _reveal(line: Timeline, position: int, labels: Numbers, count: int) -> int:
     lane, label = bounded(ticket[Ticket.LANE], len(line.streams)), ticket[Ticket.LABEL]
     stream = line.streams[lane]
     is_there = stream[Stream.AGE] > 0 and position >= stream[Stream.FIRST]
-    is_newest = is_there and position >= stream[Stream.LAST_POSITION]
+    is_late = ticket[Ticket.IS_LATE] > 0 and stream[Stream.LABELS] > 0
+    is_newest = is_there and position >= stream[Stream.LAST_POSITION] and not is_late
     for index in range(len(line.pasts)):
         if is_newest and not math.isnan(ticket[Ticket.PAST + index]):
             line.known[lane, line.pasts[index]] = ticket[Ticket.PAST + index]
@@ -211,6 +212,7 @@ def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: f
         ticket[field] = math.nan
     _take_label(line, ticket, label, values)
     ticket[Ticket.IS_AWAITED], ticket[Ticket.IS_HELD] = awaits, 1
+    ticket[Ticket.IS_LATE] = step[Step.SLOT] < stream[Stream.SLOT]
     ticket[Ticket.LANE], ticket[Ticket.SLOT] = lane, step[Step.SLOT]
     ticket[Ticket.LEVEL], ticket[Ticket.SPREAD] = step[Step.LEVEL], step[Step.SPREAD]
     line.clock[Clock.ROWS] += 1

@@ -57,7 +57,8 @@ def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] 
 def _schedule(track: Track, age: int) -> tuple[bool, bool]:
     """Sets the next check. Returns whether this one is routine, and whether it is at a milestone."""
     clock, entries = track.line.clock, track.rows + track.labels
-    is_routine, is_milestone = entries >= clock[Clock.NEXT_CHECK], track.labels >= clock[Clock.NEXT_MILESTONE]
+    is_routine = entries >= clock[Clock.NEXT_CHECK]
+    is_milestone = track.labels >= max(clock[Clock.NEXT_MILESTONE], 1)
     if is_routine:
         clock[Clock.NEXT_CHECK], clock[Clock.WILD] = entries + min(entries, _CHECK_EVERY), 0
     if is_milestone:

@@ -140,7 +140,21 @@ def test_the_search_sees_labels_that_come_later_than_a_window_is_long():
 )
 def test_seasonal_lags_stay_aligned(hours):
     rows = hourly(hours)
-    assert rmse(served(seasonal_model(), rows)[-48:], rows["y"][-48:]) < 0.3
+    assert rmse(served(seasonal_model(), rows)[-55:], rows["y"][-55:]) < 0.3
+
+
+def test_a_late_row_does_not_become_the_newest_label():
+    model, rows = seasonal_model(), hourly([480, 481, 470])
+    learn(model, rows)
+    assert (model.labels, model.streams(None, 1)["streams"][0]["last_label"]) == (483, rows["y"][1])
+
+
+@pytest.mark.parametrize(("streams", "delay"), [(20_000, 3), (1500, 24)])
+def test_a_sparse_fleet_answers_once_a_delay_is_over(streams, delay):
+    model = new_model(stream="s", delay=delay)
+    answers = served(model, {**linear(30_000), "s": np.random.default_rng(0).integers(streams, size=30_000)})
+    first = int(model.track.log.labels.tail(model.labels)[0, Label.ARRIVAL])
+    assert np.isnan(answers).tolist() == [row < first for row in range(30_000)]
 
 
 def test_a_prediction_is_for_its_timestamp_or_else_for_the_next_step():
