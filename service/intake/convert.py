@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from service.errors import Refused
 from service.intake.batch import Batch, Rejected, Schema
-from service.intake.bulk import Bulk
 from service.intake.cells import ID, name_of
 from service.intake.familiar import Familiar
 from service.intake.faults import Faults
@@ -27,7 +25,7 @@ from service.settings import Settings
 Purpose = Literal["learn", "predict", "forecast"]
 
 # For fewer bytes than this, setting up the columns takes longer than the dicts would.
-_BULK_BYTES = 4096
+_SCANNED_BYTES = 4096
 # Fewer rows of JSON may just have left a column out.
 _ROWS_THAT_SHOW_COLUMNS = 30
 
@@ -55,7 +53,7 @@ def convert(table: Table, settings: Settings, schema: Schema, purpose: Purpose, 
 
 
 def convert_json(rows: list[Any], settings: Settings, schema: Schema, purpose: Purpose, *, skip: bool = False) -> Batch:
-    batch = _shortcuts(settings, schema).familiar.convert(rows, purpose)
+    batch = _familiar(settings, schema).convert(rows, purpose)
     return convert(table_of_rows(rows), settings, schema, purpose, skip=skip) if batch is None else batch
 
 
@@ -63,10 +61,8 @@ def convert_body(data: bytes, settings: Settings, schema: Schema, purpose: Purpo
     """From the JSON of a request: `{"rows": [...]}` or a bare array."""
     if len(data) > PIECE_BYTES:
         return convert(table_of_pieces(pieces_of_json(data)), settings, schema, purpose, skip=skip)
-    if len(data) > _BULK_BYTES and purpose != "learn":
-        batch = _shortcuts(settings, schema).bulk.convert(data)
-        if batch is not None:
-            return batch
+    if len(data) > _SCANNED_BYTES and (batch := _familiar(settings, schema).scan(data, purpose)) is not None:
+        return batch
     return convert_json(rows_of_json(data), settings, schema, purpose, skip=skip)
 
 
@@ -76,27 +72,17 @@ def convert_columns(
     return convert(table_of_columns(columns), settings, schema, purpose)
 
 
-class _Shortcuts:
-    def __init__(self, settings: Settings, schema: Schema) -> None:
-        self.settings, self.schema = settings, schema
-        self.familiar = Familiar(settings, schema)
-
-    @cached_property
-    def bulk(self) -> Bulk:
-        return Bulk(self.settings, self.schema)
-
-
 # One a model, by the identity of its settings: to hash them would take longer than to convert a row.
-_by_model: dict[int, _Shortcuts] = {}
+_by_model: dict[int, Familiar] = {}
 
 
-def _shortcuts(settings: Settings, schema: Schema) -> _Shortcuts:
-    shortcuts = _by_model.get(id(settings))
-    if shortcuts is None or shortcuts.schema is not schema:
+def _familiar(settings: Settings, schema: Schema) -> Familiar:
+    familiar = _by_model.get(id(settings))
+    if familiar is None or familiar.given_schema is not schema:
         if len(_by_model) > 2 * MAX_MODELS:
             _by_model.clear()
-        shortcuts = _by_model[id(settings)] = _Shortcuts(settings, schema)
-    return shortcuts
+        familiar = _by_model[id(settings)] = Familiar(settings, schema)
+    return familiar
 
 
 def _check_columns(table: Table, settings: Settings) -> None:

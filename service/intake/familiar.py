@@ -5,10 +5,11 @@ It only looks things up. Rows that it does not recognise go the whole way, which
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain, repeat, starmap
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from builder.columns import Column, category_code
 from service.intake.batch import Batch, Schema
 from service.intake.cells import ID, Missing, Unreadable, class_key, name_of
 from service.intake.inputs import Categories
+from service.intake.json_rows import text_of_rows
 from service.intake.labels import default_label, with_stated_task
 from service.intake.names import known_names, loosely
 from service.intake.numerals import blank_missing
@@ -25,7 +27,11 @@ from service.intake.times import Clock
 from service.limits import MAX_FILE_COLUMNS, MAX_NAME_LENGTH
 from service.settings import Settings
 
+if TYPE_CHECKING:
+    from service.intake.scanner import Scanner
+
 Rows = list[dict[str, Any]]
+Cells = dict[str, Sequence[Any]]
 
 # The last two bytes of a packed infinity.
 _PLUS_INFINITY, _MINUS_INFINITY = b"\xf0\x7f", b"\xf0\xff"
@@ -40,7 +46,10 @@ class _News(Exception):
     pass
 
 
-class Codes(dict[Any, float]):
+_UNFAMILIAR = _News, Unreadable, KeyError, TypeError, OverflowError, struct.error
+
+
+class _Codes(dict[Any, float]):
     """A category's codes by cell, without adding to its names."""
 
     def __init__(self, column: Column, missing: Missing, *, grow: bool) -> None:
@@ -57,7 +66,7 @@ class Familiar:
     """Never changed once it is made, so threads can share it."""
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
-        self._settings, self._given_schema = settings, schema
+        self._settings, self.given_schema = settings, schema
         self._schema = schema = with_stated_task(settings, schema)
         self._target, self._stream, self._time = settings.target, settings.stream, settings.time
         self._missing, self._clock = Missing(settings.missing), Clock(settings, schema)
@@ -65,15 +74,13 @@ class Familiar:
         self._classes = {class_key(label): float(index) for index, label in enumerate(schema.classes)}
         self._labels = {label: float(index) for index, label in enumerate(schema.classes)}
 
-        numeric = [column.name for column in schema.columns if not column.is_category]
+        self._numeric = {column.name: index for index, column in enumerate(schema.columns) if not column.is_category}
         self._width = len(schema.columns)
         self._most_rows = _MOST_CELLS // (self._width + 1)
-        self._numbers_of = _tuple_getter(numeric)
         self._pack = struct.Struct("".join("8x" if each.is_category else "d" for each in schema.columns)).pack
-        self._stamp_of = itemgetter(*settings.time) if settings.time else None
         self._categories = {
             grow: [
-                (index, itemgetter(column.name), Codes(column, self._missing, grow=grow).__getitem__)
+                (index, column.name, _Codes(column, self._missing, grow=grow).__getitem__)
                 for index, column in enumerate(schema.columns)
                 if column.is_category
             ]
@@ -84,8 +91,11 @@ class Familiar:
         past = [name for name, kind in settings.columns.items() if kind == "past"]
         self._placing = {*settings.time, *([settings.stream] if settings.stream else [])}
         self._blank = dict.fromkeys([*self._placing, *(column.name for column in schema.columns)])
-        self._blank |= dict.fromkeys(numeric, math.nan)
+        self._others = [name for name in self._blank if name not in self._numeric]
+        self._numbers_of, self._others_of = _tuple_getter(list(self._numeric)), _tuple_getter(self._others)
+        self._blank |= dict.fromkeys(self._numeric, math.nan)
         self._known = frozenset([*self._blank, *settings.reserved, *ignored])
+        self._scanned_others = sorted(self._known - {ID, *self._numeric})
         self._known_loosely = set(map(loosely, known_names(settings, schema)))
         self._not_inputs = frozenset([*settings.reserved, *ignored, *past])
 
@@ -93,11 +103,34 @@ class Familiar:
         if not 0 < len(rows) <= self._most_rows:
             return None
         try:
-            return self._batch(rows, purpose == "learn", purpose != "forecast")
-        except (_News, Unreadable, KeyError, TypeError, OverflowError, struct.error):
+            return self._of_rows(rows, purpose == "learn", purpose != "forecast")
+        except _UNFAMILIAR:
             return None
 
-    def _batch(self, rows: Rows, learns: bool, reads_ids: bool) -> Batch:
+    def scan(self, data: bytes, purpose: str) -> Batch | None:
+        """From a request's JSON, without an object for each row. It also gives up at an `_id`."""
+        if (text := text_of_rows(data)) is None or (scanned := self._scanner.scan(text)) is None:
+            return None
+        numbers, cells = scanned[0], Cells(zip(self._scanned_others, scanned[1], strict=True))
+        learns = purpose == "learn"
+        # The scanner does not tell null from a key that is left out, which these must not be.
+        if learns and any(None in cells[name] for name in (self._target, *self._placing)):
+            return None
+        values = np.empty((len(numbers), self._width))
+        values[:, list(self._numeric.values())] = blank_missing(numbers, self._missing)
+        try:
+            return self._batch(values, cells, learns)
+        except _UNFAMILIAR:
+            return None
+
+    @cached_property
+    def _scanner(self) -> "Scanner":
+        # It needs numba, which a process that only reads files can do without.
+        from service.intake.scanner import Scanner
+
+        return Scanner(list(self._numeric), self._scanned_others)
+
+    def _of_rows(self, rows: Rows, learns: bool, reads_ids: bool) -> Batch:
         count = len(rows)
         # `dict.get` also turns away a row that is no object.
         ids = list(map(dict.get, rows, repeat(ID)))
@@ -115,45 +148,54 @@ class Familiar:
         elif names:
             label_only = np.zeros(count, np.bool_)
         try:
-            values, times, streams = self._read(rows, grow)
+            values, cells = self._columns(rows)
         except (KeyError, struct.error):
-            values, times, streams = self._read(self._filled(rows, learns, label_only), grow)
+            values, cells = self._columns(self._filled(rows, learns, label_only))
         if learns:
-            labels = self._read_labels(rows)
-            if needs_order_check(self._settings, self._given_schema, count):
-                raise _News
-        else:
-            labels = _ONE_NAN.repeat(count)
-        if grow and self._time and is_newest_first(times, streams, label_only):
-            raise _News
-        numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
-        return Batch(self._schema, values, labels, times, numbers, streams, names, label_only, self._default_label)
+            cells[self._target] = [row[self._target] for row in rows]
+        return self._batch(values, cells, learns, names, label_only)
 
-    def _read(self, rows: Rows, grow: bool) -> tuple[NDArray[np.float64], NDArray[np.float64], list[str] | None]:
+    def _columns(self, rows: Rows) -> tuple[NDArray[np.float64], Cells]:
+        """The values without the categories, and the cells of the other columns."""
         count = len(rows)
-        if count == 1:
-            packed = self._pack(*self._numbers_of(rows[0]))
-        else:
-            packed = b"".join(starmap(self._pack, map(self._numbers_of, rows)))
+        packed = b"".join(starmap(self._pack, map(self._numbers_of, rows)))
         values = np.ndarray((count, self._width), _FLOAT, bytearray(packed))
         if count > 1 or self._missing.numbers or packed.find(_PLUS_INFINITY) + packed.find(_MINUS_INFINITY) > -2:
             blank_missing(values, self._missing)
-        for index, cell_of, code in self._categories[grow]:
-            if count == 1:
-                values[0, index] = code(cell_of(rows[0]))
-            else:
-                values[:, index] = np.fromiter(map(code, map(cell_of, rows)), _FLOAT, count)
-        streams = [name_of(row[self._stream]) for row in rows] if self._stream else None
-        if self._stamp_of is None:
-            return values, _ONE_NAN.repeat(count), streams
-        stamps = list(map(self._stamp_of, rows))
-        seconds = self._clock.plain(stamps)
-        return values, np.array(self._other_times(stamps) if seconds is None else seconds, _FLOAT), streams
+        return values, dict(zip(self._others, zip(*map(self._others_of, rows))))  # noqa: B905
 
-    def _other_times(self, stamps: list[Any]) -> list[float]:
-        if self._schema.time_form is None and not all(map(self._clock.is_blank, stamps)):
+    def _batch(
+        self,
+        values: NDArray[np.float64],
+        cells: Cells,
+        learns: bool,
+        ids: list[str | None] | None = None,
+        label_only: NDArray[np.bool_] | None = None,
+    ) -> Batch:
+        count, grow = len(values), learns or ids is not None
+        for index, name, code in self._categories[grow]:
+            if count == 1:
+                values[0, index] = code(cells[name][0])
+            else:
+                values[:, index] = np.fromiter(map(code, cells[name]), _FLOAT, count)
+        streams = list(map(name_of, cells[self._stream])) if self._stream else None
+        times = self._read_times(cells) if self._time else _ONE_NAN.repeat(count)
+        labels = self._read_labels(cells[self._target]) if learns else _ONE_NAN.repeat(count)
+        if learns and needs_order_check(self._settings, self.given_schema, count):
             raise _News
-        return list(map(self._clock.seconds, stamps))
+        if grow and self._time and is_newest_first(times, streams, label_only):
+            raise _News
+        numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
+        return Batch(self._schema, values, labels, times, numbers, streams, ids, label_only, self._default_label)
+
+    def _read_times(self, cells: Cells) -> NDArray[np.float64]:
+        time = self._time
+        stamps = cells[time[0]] if len(time) == 1 else list(zip(*map(cells.__getitem__, time), strict=True))
+        if (seconds := self._clock.plain(stamps)) is None:
+            if self._schema.time_form is None and not all(map(self._clock.is_blank, stamps)):
+                raise _News
+            seconds = list(map(self._clock.seconds, stamps))
+        return np.asarray(seconds, _FLOAT)
 
     def _filled(self, rows: Rows, learns: bool, label_only: NDArray[np.bool_] | None) -> Rows:
         """With something for each absent key and null."""
@@ -173,8 +215,7 @@ class Familiar:
             if grow and any(row.get(key) is not None for row in rows):
                 raise _News
 
-    def _read_labels(self, rows: Rows) -> NDArray[np.float64]:
-        cells = [row[self._target] for row in rows]
+    def _read_labels(self, cells: Sequence[Any]) -> NDArray[np.float64]:
         if self._schema.task == "classification":
             return np.array([self._labels[cell] if cell in self._labels else self._index(cell) for cell in cells])
         if self._schema.task is None or not {int, float, type(None)}.issuperset(map(type, cells)):

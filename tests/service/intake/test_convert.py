@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from service.errors import Refused
 from service.intake.batch import Schema
-from service.intake.bulk import Bulk
 from service.intake.convert import convert, convert_body, convert_columns, convert_json
 from service.intake.familiar import Familiar
 from service.intake.table import table_of_rows
@@ -148,9 +147,8 @@ def test_the_quick_way_equals_the_whole_way(content, model, label, stamp, change
     rows = [{key: usual[key] for key in usual if key not in dropped} | new for new, dropped in changes]
     quick = outcome(lambda: convert_json(rows, model, schema, purpose, skip=skip), content)
     assert quick == outcome(lambda: convert(table_of_rows(rows), model, schema, purpose, skip=skip), content)
-    bulk = Bulk(model, schema).convert(json.dumps({"rows": rows}).encode())
-    if bulk is not None and rows and purpose != "learn":
-        assert content(bulk) == quick
+    scanned = Familiar(model, schema).scan(json.dumps({"rows": rows}).encode(), purpose)
+    assert scanned is None or content(scanned) == quick
 
 
 @pytest.mark.parametrize("name", ["x", "temp (°C)", 'say "hi"'])
@@ -163,7 +161,7 @@ def test_a_body_of_any_size_gives_the_batch_of_its_rows(take, content, name, cou
     body = json.dumps({"rows": rows}).encode()
     expected = convert(table_of_rows(rows), model, schema, purpose)
     assert content(convert_body(body, model, schema, purpose)) == content(expected)
-    assert Bulk(model, schema).convert(body) is not None
+    assert Familiar(model, schema).scan(body, purpose) is not None
 
 
 @pytest.mark.parametrize("change", [{}, {"x": None}, {"_id": 7}, {"c": "RED"}, {"y": None}, {"empty": None}])
