@@ -186,19 +186,15 @@ def _layer(weights: Signals, inputs: int, units: int, values: Signals, results: 
 
 @routine
 def _layer_block(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
-    """Four units at a time, because each sum has to wait for the one before it. It may run three units over."""
-    for unit in range(0, units, 4):
+    """Two units at a time, as each sum waits for the one before; more would not fit AVX2. It may run one over."""
+    for unit in range(0, units, 2):
         row = weights[unit:]
-        a, b, c, d = repeat(row[0]), repeat(row[1]), repeat(row[2]), repeat(row[3])
+        a, b = repeat(row[0]), repeat(row[1])
         for index in range(inputs):
             value, at = load(values, index * WIDTH), np.uint64((index + 1) * units)
             a, b = add_product(a, repeat(row[at]), value), add_product(b, repeat(row[at + np.uint64(1)]), value)
-            c = add_product(c, repeat(row[at + np.uint64(2)]), value)
-            d = add_product(d, repeat(row[at + np.uint64(3)]), value)
         store(results, unit * WIDTH, a)
         store(results, (unit + 1) * WIDTH, b)
-        store(results, (unit + 2) * WIDTH, c)
-        store(results, (unit + 3) * WIDTH, d)
 
 
 @routine
