@@ -124,6 +124,10 @@ class FastConnection(BoundedConnection):
         self.app.traffic.count(route, reply.status_code, perf_counter() - exchange.began)
         if self.flow.write_paused:
             await self.flow.drain()
+        # A write empties the processor's caches, so the other requests that have arrived are answered first.
+        self.loop.call_soon(self._reply, exchange, reply)
+
+    def _reply(self, exchange: _Exchange, reply: JsonReply) -> None:
         exchange.response_complete = True
         if not self.transport.is_closing():
             self.write_reply(reply, keep_alive=exchange.keep_alive)
