@@ -71,11 +71,17 @@ def megabytes(server):
     return round(sum(each.memory_info().rss for each in [process, *process.children()]) / 1e6)
 
 
+def cpu_seconds(server):
+    """Of the server and its workers, living or ended."""
+    process = psutil.Process(server.process.pid)
+    return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()])
+
+
 def timed_start(start, **options):
     """A server, and the seconds until it was ready."""
     began = time.perf_counter()
     server = start(**options)
-    wall, cpu = time.perf_counter() - began, sum(psutil.Process(server.process.pid).cpu_times()[:2])
+    wall, cpu = time.perf_counter() - began, cpu_seconds(server)
     return server, {"wall": round(wall, 2), "CPU": round(cpu, 2)}
 
 
@@ -122,7 +128,7 @@ class Script:
         kinds = {"upload": 1, "swap": 2, "learn": 8, "predict": 4, "label": 4 * bool(self._awaited)}
         draw = random.Random(f"{self.seed} {number}")
         self.kind = draw.choices(list(kinds), list(kinds.values()))[0] if number else "upload"
-        rows = table(self.seed + number, draw.randrange(500, 12_000) if self.kind == "upload" else 1)
+        rows = table(self.seed + number, draw.randrange(500, 9000) if self.kind == "upload" else 1)
         self.results.append(getattr(self, f"_{self.kind}_step")(http, rows, f"step-{number}"))
 
     def _upload_step(self, http, rows, key):
@@ -241,13 +247,12 @@ def endurance(start, size=5_000_000, batch=10_000):
     """After each fifth of the rows: CPU time a row, memory, disk, and recovery from a kill."""
     server, fifths = start(), []
     ask(server.http, "PUT", json={"target": "y"})
-    process = psutil.Process(server.process.pid)
     for fifth in range(5):
-        before = sum(process.cpu_times()[:2])
+        before = cpu_seconds(server)
         for first in range(fifth * size // 5, (fifth + 1) * size // 5, batch):
             upload(server.http, table(first, batch))
         figures = {
-            "CPU us a row": round((sum(process.cpu_times()[:2]) - before) / (size // 5) * 1e6, 2),
+            "CPU us a row": round((cpu_seconds(server) - before) / (size // 5) * 1e6, 2),
             "memory MB": megabytes(server),
             "disk MB": round(sum(file.stat().st_size for file in server.data.iterdir()) / 1e6),
         }

@@ -3,7 +3,7 @@
     python -m benchmarks.serving DATA_FOLDER --peers .venv-peers/bin/python
 
 livegraft serves the network that it evolves on bike_hour.csv. The peers serve a trivial model, and are
-spared the timestamp. CPU time is that of the server's process, with all its threads.
+spared the timestamp. CPU time is that of the server, with all its threads and child processes.
 """
 
 import argparse

@@ -48,8 +48,8 @@ class Server:
         return str(self.http.base_url)
 
     def cpu_seconds(self):
-        times = self.process.cpu_times()
-        return times.user + times.system
+        """With those of its children, living or ended."""
+        return sum(sum(each.cpu_times()[:4]) for each in [self.process, *self.process.children()])
 
     def peak_megabytes(self):
         """The peaks of the server and its workers, added up. Pages that they share count for each."""

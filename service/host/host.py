@@ -16,6 +16,7 @@ from service.host.events import Events
 from service.host.export import read_export
 from service.host.hosted import HostedModel
 from service.host.journal import CHECKPOINT
+from service.host.readers import Readers
 from service.host.records import Records
 from service.host.recovery import Recovered, checkpoint_tree
 from service.host.search import Search
@@ -34,14 +35,15 @@ _TICKS_A_PROBE = 50
 _LAST_CHECKPOINT_SECONDS = 1.5
 # Enough that one model's long work never keeps another's from starting.
 _THREADS = 64
-# How long a thread may keep the interpreter from the event loop. The default is ten times this.
-_SWITCH_SECONDS = 0.0005
+# How long a thread may keep the interpreter from the event loop. A request waits for it several times.
+_SWITCH_SECONDS = 50e-6
 
 
 class Host:
     def __init__(self, folder: Path, evolvers: int | None = None, scheduler: str | None = None) -> None:
         """Locks the data folder and opens the store. `evolvers=None` is one fewer than the cores."""
         self.workers = Workers(evolvers, scheduler)
+        self.readers = Readers()
         self._store = Store(folder)
         self.events = Events(self._store)
         self._storage = Storage(self._store, Records(self._store), self.events)
@@ -82,6 +84,7 @@ class Host:
             self._ticking.cancel()
         await self._search.stop()
         await self.workers.close()
+        await self.readers.close()
         writers = [hosted.writer for hosted in self._models.values()]
         with suppress(TimeoutError, Refused):
             async with asyncio.timeout(_LAST_CHECKPOINT_SECONDS):

@@ -75,7 +75,7 @@ class HostedModel:
         if batch.ids is not None:
             if not may_write:
                 raise Forbidden("a prediction with `_id` changes the model, and this token may only read")
-            version, answers = await self._writes.predict(unless_grown(batch, schema, rows), count, coverage)
+            version, answers = await self._writes.predict(batch, schema, rows, coverage)
             was_turned_round = batch.numbers[0] > batch.numbers[-1]
             return version, answers._replace(table=answers.table[::-1]) if was_turned_round else answers
         if model.schema is not schema or count > self._predict_pace.inline_rows:

@@ -1,4 +1,4 @@
-"""A search worker: it reads calls from standard input and answers on standard output."""
+"""A worker, which searches or reads uploads. It reads calls from standard input and answers on standard output."""
 
 import ctypes
 import os
@@ -43,7 +43,7 @@ def _answer(answers: BinaryIO, function: str, *arguments: Any) -> None:
         # A cluster that is out of reach is no fault of the code.
         if not isinstance(error, OSError):
             traceback.print_exc()
-        answer = pickle.dumps((f"the search failed: {type(error).__name__}: {error}", None))
+        answer = pickle.dumps((f"a worker failed: {type(error).__name__}: {error}", None))
     answers.write(answer)
     answers.flush()
 

@@ -24,7 +24,7 @@ START_SECONDS = 600.0
 MAX_SHARDS = 16
 
 _ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS"), "1"
 )
 
 
@@ -39,7 +39,7 @@ class Worker:
         self.process: subprocess.Popen[bytes] | None = None
         self._first_call = first_call
         # Linux ends the process when the thread that started it ends, so that thread is ours alone.
-        self._thread = ThreadPoolExecutor(1, "search-worker")
+        self._thread = ThreadPoolExecutor(1, "worker")
         self._started: asyncio.Task[Any] | None = None
 
     def start(self) -> asyncio.Task[Any]:
@@ -55,11 +55,11 @@ class Worker:
             await self.start()
             return await self._exchange((function, window, arguments), seconds)
         except BaseException:
-            self._end()
+            self.end()
             raise
 
     async def close(self) -> None:
-        self._end()
+        self.end()
         await asyncio.to_thread(self._thread.shutdown)
 
     async def _start(self) -> None:
@@ -83,7 +83,7 @@ class Worker:
             async with asyncio.timeout(seconds):
                 return await asyncio.wrap_future(self._thread.submit(self._talk, message))
         except TimeoutError:
-            raise WorkerFailed(f"a search worker gave no answer in {seconds:g} s, and was replaced") from None
+            raise WorkerFailed(f"a worker gave no answer in {seconds:g} s, and was replaced") from None
 
     def _talk(self, message: Any) -> Any:
         process = self.process
@@ -94,12 +94,13 @@ class Worker:
             error, result = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             process.kill()
-            raise WorkerFailed(f"a search worker ended with code {process.wait()}, and was replaced") from None
+            raise WorkerFailed(f"a worker ended with code {process.wait()}, and was replaced") from None
         if error is not None:
             raise WorkerFailed(error)
         return result
 
-    def _end(self) -> None:
+    def end(self) -> None:
+        """The next call starts a new process."""
         if self._started is not None:
             self._started.cancel()
             self._started = None

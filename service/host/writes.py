@@ -11,7 +11,7 @@ from service.host.incoming import INLINE_BYTES, Rows, unless_grown
 from service.host.pool import Applied
 from service.host.slices import Pace, in_slices, timed
 from service.host.writer import Writer
-from service.intake.batch import Batch, Rejected
+from service.intake.batch import Batch, Rejected, Schema
 from service.model.answers import Answers
 from service.model.model import Model
 
@@ -45,16 +45,16 @@ class Writes:
         writer.access.admit()
         return await writer.to_the_end(self._learn_many(rows, skip, key))
 
-    async def predict(self, rows: Rows, count: int, coverage: float) -> tuple[int, Answers]:
-        """For that many rows, some with `_id`."""
+    async def predict(self, batch: Batch, converted_for: Schema, rows: Rows, coverage: float) -> tuple[int, Answers]:
+        """For rows of which some have an `_id`."""
         writer = self._writer
         writer.access.admit()
-        if count > self._pace.inline_rows:
-            return await writer.to_the_end(self._predict_many(rows, coverage))
-        if not writer.is_ready:
-            await writer.ready()
-        batch = rows(writer.model.settings, writer.model.schema)
-        return await writer.pool.join(self._room_beside(batch), self._predict_few, batch, coverage)
+        if len(batch) <= self._pace.inline_rows:
+            if not writer.is_ready:
+                await writer.ready()
+            if writer.model.schema is converted_for:
+                return await writer.pool.join(self._room_beside(batch), self._predict_few, batch, coverage)
+        return await writer.to_the_end(self._predict_many(unless_grown(batch, converted_for, rows), coverage))
 
     def _room_beside(self, batch: Batch) -> int:
         """Rows that add to the schema cannot wait, as the next are converted for it."""

@@ -1,6 +1,6 @@
 """Takes in request bodies, within bounds on the size of each and of all."""
 
-from io import BytesIO
+import asyncio
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
@@ -10,6 +10,8 @@ from service.limits import MAX_BUFFERED_BYTES
 
 # A body up to this size is always let in, so that uploads cannot crowd out predictions.
 SHORT_BYTES = 512 << 10
+# What trickles in is gathered into pieces of this size.
+_PIECE_BYTES = 4096
 
 
 class Bodies:
@@ -22,18 +24,18 @@ class Bodies:
         if headers.get(b"content-encoding", b"identity") != b"identity":
             raise Refused("compressed bodies are not accepted: leave out Content-Encoding, or send Parquet")
         _check_size(int(headers.get(b"content-length", 0)), limit)
-        # It hands over its buffer without a copy, which would stall the event loop.
-        body, counted = BytesIO(), 0
+        pieces, size, counted = [b""], 0, 0
         try:
             while (message := await receive())["type"] != "http.disconnect":
-                body.write(message["body"])
-                _check_size(size := body.tell(), limit)
+                _check_size(size := size + len(message["body"]), limit)
+                pieces.append(pieces.pop() + message["body"] if len(pieces[-1]) < _PIECE_BYTES else message["body"])
                 if size > SHORT_BYTES:
                     if self._held - counted > MAX_BUFFERED_BYTES:
                         raise Busy("too many large bodies are under way: try again shortly")
                     self._held, counted = self._held + size - counted, size
                 if not message["more_body"]:
-                    return body.getvalue()
+                    # A buffer that grew would be copied on the event loop. A long join lets other threads run.
+                    return await asyncio.to_thread(b"".join, pieces) if counted else b"".join(pieces)
             raise ClientDisconnect
         except BaseException:
             self._held -= counted

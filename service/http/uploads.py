@@ -2,12 +2,13 @@
 
 from functools import lru_cache
 
-from service.host.incoming import INLINE_BYTES
+from service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from service.http.bodies import SHORT_BYTES
 from service.http.call import Call
 from service.intake.batch import Batch, Schema
-from service.intake.convert import Purpose, convert, convert_body
-from service.intake.files import Form, form_of_content_type, read_table
-from service.intake.summary import summarise
+from service.intake.convert import Purpose, convert_at_once
+from service.intake.files import Form, form_of_content_type
+from service.intake.upload import read_upload
 from service.settings import Settings
 
 # What curl, fetch and others call a body when they are not told.
@@ -18,23 +19,28 @@ _COMPRESSED = ("parquet", "xlsx")
 class Upload:
     """The host calls `convert` once the schema is settled, in a thread if `size` is large."""
 
-    __slots__ = ("_body", "_purpose", "_skip", "form", "inferred", "size")
+    __slots__ = ("_call", "_purpose", "_skip", "form", "inferred", "size")
 
     def __init__(self, call: Call, purpose: Purpose, *, skip: bool = False) -> None:
-        self._body, self._purpose, self._skip = call.body, purpose, skip
+        self._call, self._purpose, self._skip = call, purpose, skip
         self.form = _form(call.headers.get(b"content-type", b"")[:100])
-        self.size = len(call.body) + (INLINE_BYTES if self.form in _COMPRESSED else 0)
+        # A compressed file counts as large, as any of them may unpack to be.
+        self.size = len(call.body) + (SHORT_BYTES if self.form in _COMPRESSED else 0)
         # How a file was read, for the reply to a learn.
         self.inferred: list[str] | None = None
 
     def convert(self, settings: Settings, schema: Schema) -> Batch:
-        if self.form == "json":
-            return convert_body(self._body, settings, schema, self._purpose, skip=self._skip)
-        table = read_table(self._body, self.form)
-        batch = convert(table, settings, schema, self._purpose, skip=self._skip)
-        if self._purpose == "learn":
-            self.inferred = summarise(table, batch, settings)
+        read = read_upload if self.size < SHORT_BYTES else self._call.host.readers.read
+        batch, self.inferred = read(self._call.body, self.form, settings, schema, self._purpose, self._skip)
         return batch
+
+    def readied(self, settings: Settings, schema: Schema) -> tuple[Rows, int]:
+        """The rows, and the size that is left to convert: none if a thread would have cost more than the work."""
+        if self.size > INLINE_BYTES and self.form == "json":
+            batch = convert_at_once(self._call.body, settings, schema, self._purpose)
+            if batch is not None:
+                return unless_grown(batch, schema, self.convert), 0
+        return self.convert, self.size
 
 
 @lru_cache(maxsize=64)

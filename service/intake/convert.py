@@ -26,6 +26,8 @@ Purpose = Literal["learn", "predict", "forecast"]
 
 # For fewer bytes than this, setting up the columns takes longer than the dicts would.
 _SCANNED_BYTES = 4096
+# So much is scanned in about a millisecond. A category's values can each cost as much as the rest of their row.
+_MOMENT_BYTES = 384 << 10
 # Fewer rows of JSON may just have left a column out.
 _ROWS_THAT_SHOW_COLUMNS = 30
 
@@ -64,6 +66,12 @@ def convert_body(data: bytes, settings: Settings, schema: Schema, purpose: Purpo
     if len(data) > _SCANNED_BYTES and (batch := _familiar(settings, schema).scan(data, purpose)) is not None:
         return batch
     return convert_json(rows_of_json(data), settings, schema, purpose, skip=skip)
+
+
+def convert_at_once(data: bytes, settings: Settings, schema: Schema, purpose: Purpose) -> Batch | None:
+    """As `convert_body`, but None unless that is sure to take only a moment."""
+    categories = sum(column.is_category for column in schema.columns)
+    return _familiar(settings, schema).scan(data, purpose) if len(data) * (1 + categories) <= _MOMENT_BYTES else None
 
 
 def convert_columns(

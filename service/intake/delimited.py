@@ -19,7 +19,7 @@ from service.intake.table import Cells, Table, check_size
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _TOP_BYTES = 1 << 20
 # Polars reads five times as fast as the csv module, but takes as long to import as that takes to read this.
-_POLARS_BYTES = 8 << 20
+_POLARS_BYTES = 2 << 20
 _BLOCK_CELLS = 200_000
 
 

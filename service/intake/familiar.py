@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from builder.columns import Column, category_code
 from service.intake.batch import Batch, Schema
@@ -108,7 +108,7 @@ class Familiar:
             return None
 
     def scan(self, data: bytes, purpose: str) -> Batch | None:
-        """From a request's JSON, without an object for each row. It also gives up at an `_id`."""
+        """From a request's JSON, without an object for each row. It also gives up at an `_id` or an unusual time."""
         if (text := text_of_rows(data)) is None or (scanned := self._scanner.scan(text)) is None:
             return None
         numbers, cells = scanned[0], Cells(zip(self._scanned_others, scanned[1], strict=True))
@@ -119,7 +119,8 @@ class Familiar:
         values = np.empty((len(numbers), self._width))
         values[:, list(self._numeric.values())] = blank_missing(numbers, self._missing)
         try:
-            return self._batch(values, cells, learns)
+            times = self._clock.plain(self._stamps(cells)) if self._time else _ONE_NAN.repeat(len(values))
+            return None if times is None else self._batch(values, times, cells, learns)
         except _UNFAMILIAR:
             return None
 
@@ -153,7 +154,8 @@ class Familiar:
             values, cells = self._columns(self._filled(rows, learns, label_only))
         if learns:
             cells[self._target] = [row[self._target] for row in rows]
-        return self._batch(values, cells, learns, names, label_only)
+        times = self._read_times(self._stamps(cells)) if self._time else _ONE_NAN.repeat(count)
+        return self._batch(values, times, cells, learns, names, label_only)
 
     def _columns(self, rows: Rows) -> tuple[NDArray[np.float64], Cells]:
         """The values without the categories, and the cells of the other columns."""
@@ -167,6 +169,7 @@ class Familiar:
     def _batch(
         self,
         values: NDArray[np.float64],
+        seconds: ArrayLike,
         cells: Cells,
         learns: bool,
         ids: list[str | None] | None = None,
@@ -179,7 +182,7 @@ class Familiar:
             else:
                 values[:, index] = np.fromiter(map(code, cells[name]), _FLOAT, count)
         streams = list(map(name_of, cells[self._stream])) if self._stream else None
-        times = self._read_times(cells) if self._time else _ONE_NAN.repeat(count)
+        times = np.asarray(seconds, _FLOAT)
         labels = self._read_labels(cells[self._target]) if learns else _ONE_NAN.repeat(count)
         if learns and needs_order_check(self._settings, self.given_schema, count):
             raise _News
@@ -188,14 +191,16 @@ class Familiar:
         numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
         return Batch(self._schema, values, labels, times, numbers, streams, ids, label_only, self._default_label)
 
-    def _read_times(self, cells: Cells) -> NDArray[np.float64]:
+    def _stamps(self, cells: Cells) -> Sequence[Any]:
         time = self._time
-        stamps = cells[time[0]] if len(time) == 1 else list(zip(*map(cells.__getitem__, time), strict=True))
-        if (seconds := self._clock.plain(stamps)) is None:
-            if self._schema.time_form is None and not all(map(self._clock.is_blank, stamps)):
-                raise _News
-            seconds = list(map(self._clock.seconds, stamps))
-        return np.asarray(seconds, _FLOAT)
+        return cells[time[0]] if len(time) == 1 else list(zip(*map(cells.__getitem__, time), strict=True))
+
+    def _read_times(self, stamps: Sequence[Any]) -> ArrayLike:
+        if (seconds := self._clock.plain(stamps)) is not None:
+            return seconds
+        if self._schema.time_form is None and not all(map(self._clock.is_blank, stamps)):
+            raise _News
+        return list(map(self._clock.seconds, stamps))
 
     def _filled(self, rows: Rows, learns: bool, label_only: NDArray[np.bool_] | None) -> Rows:
         """With something for each absent key and null."""

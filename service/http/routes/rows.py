@@ -55,8 +55,8 @@ async def learn(call: Called, name: Name, query: Annotated[requests.LearnQuery, 
 async def predict(call: Called, name: Name, query: Annotated[requests.PredictQuery, Query()]) -> JsonReply:
     """A row without `_id` changes nothing. One with a new `_id` advances its stream and awaits its label."""
     hosted = call.host.get(name)
-    upload = Upload(call, "predict")
-    version, answers = await hosted.predict(upload.convert, upload.size, query.coverage, may_write=call.may_write)
+    rows, size = Upload(call, "predict").readied(hosted.settings, hosted.schema)
+    version, answers = await hosted.predict(rows, size, query.coverage, may_write=call.may_write)
     if len(answers.table) <= _ENCODED_AT_ONCE:
         return JsonReply({"version": version, "predictions": for_encoding(answers)})
     return await _long_reply(version, len(answers.table), lambda part: for_encoding(_some(answers, part)))

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
+from service.http.bodies import SHORT_BYTES
+
 WRITERS = {
     "text/csv; charset=utf-8": pl.DataFrame.write_csv,
     "application/x-ndjson": pl.DataFrame.write_ndjson,
@@ -24,6 +26,17 @@ def test_every_form_of_file_gives_what_json_rows_give(trained, twin, hourly, con
     rows = [{"x": 0.25}, {"x": 0.75}]
     for route in ("/predict", "/forecast"):
         assert twin.upload(route, written(rows, content_type), content_type) == trained.post(route, {"rows": rows})
+
+
+def test_a_large_upload_gives_what_small_ones_give(model, twin, hourly):
+    rows = hourly(12_000)
+    assert len(json.dumps(rows)) > SHORT_BYTES
+    model.create(time="t", task="regression").learn(rows)
+    twin.create(time="t", task="regression")
+    for start in range(0, len(rows), 1000):
+        twin.learn(rows[start : start + 1000])
+    assert model.predict(*rows)[:1000] == twin.predict(*rows[:1000])
+    assert model.learn([*rows, {"x": "warm", "y": 1}], status=400).startswith("row 12001, column 'x'")
 
 
 def test_the_reply_to_a_file_says_how_it_was_read(model, hourly):

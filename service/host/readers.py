@@ -1,0 +1,64 @@
+"""The processes that read large uploads.
+
+In a thread, each pass over the file would keep the interpreter from the event loop for as long as it took.
+"""
+
+import asyncio
+from typing import Any
+
+from service.errors import Refused, Unavailable
+from service.host.workers import Worker, WorkerFailed
+from service.intake.batch import Schema
+from service.intake.convert import Purpose
+from service.intake.files import Form
+from service.intake.upload import Read
+from service.settings import Settings
+
+_READERS = 4
+_READ_SECONDS = 300.0
+# A reader that has had no work for this long ends, and so gives its memory back.
+_IDLE_SECONDS = 10.0
+
+
+class Readers:
+    """Made on the event loop. A process starts when it is needed."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.all = [Worker("service.intake.upload:prepare_process") for _ in range(_READERS)]
+        self._free: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
+        self._endings: dict[Worker, asyncio.TimerHandle] = {}
+        for worker in self.all:
+            self._free.put_nowait(worker)
+
+    def read(self, body: bytes, form: Form, settings: Settings, schema: Schema, purpose: Purpose, skip: bool) -> Read:
+        """As `read_upload`. It blocks, so it is not for the event loop."""
+        arguments = form, settings, schema, purpose, skip
+        read = asyncio.run_coroutine_threadsafe(self._read(body, arguments), self._loop).result()
+        if isinstance(read, Refused):
+            # A copy, or this frame and the error would keep each other and the body alive.
+            raise type(read)(*read.args)
+        # The host knows by its identity that a schema has not grown.
+        if read[0].schema == schema:
+            read[0].schema = schema
+        return read
+
+    async def close(self) -> None:
+        for ending in self._endings.values():
+            ending.cancel()
+        await asyncio.gather(*(worker.close() for worker in self.all))
+
+    async def _read(self, body: bytes, arguments: tuple[Any, ...]) -> Read | Refused:
+        worker = await self._free.get()
+        if ending := self._endings.get(worker):
+            ending.cancel()
+        try:
+            read: Read | Refused = await worker.call(
+                "service.intake.upload:read_or_refusal", body, arguments, _READ_SECONDS
+            )
+        except WorkerFailed as failure:
+            raise Unavailable(f"the rows could not be read: {failure}") from None
+        finally:
+            self._endings[worker] = self._loop.call_later(_IDLE_SECONDS, worker.end)
+            self._free.put_nowait(worker)
+        return read
