@@ -43,11 +43,11 @@ def pack(tree: Any) -> bytes:
     return b"".join([outline, *arrays])
 
 
-def pack_pieces(tree: Any, size: int) -> list[Piece]:
-    """What `pack` gives, cut into pieces of `size` bytes. They may share memory with the tree's arrays."""
+def pack_pieces(tree: Any, size: int) -> Iterator[Piece]:
+    """What `pack` gives, in pieces of `size` bytes. Each is read from the tree's arrays only when it is asked for."""
     outline, arrays = _take_apart(tree)
     buffers = [memoryview(outline), *(array.reshape(-1).view(np.uint8).data for array in arrays)]
-    return list(_cut(buffers, size))
+    return _cut(buffers, size)
 
 
 def checksum_of(pieces: Iterable[Piece]) -> int:

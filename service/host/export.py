@@ -15,7 +15,7 @@ _HEAD = struct.Struct(f"<{len(_MARK)}sII")
 
 
 def write_export(snapshot: Any) -> bytes:
-    pieces = pack_pieces(snapshot, 1 << 24)
+    pieces = list(pack_pieces(snapshot, 1 << 24))
     return b"".join([_HEAD.pack(_MARK, EXPORT_FORMAT, checksum_of(pieces)), *pieces])
 
 

@@ -8,9 +8,10 @@ import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from service.codec import Piece, checksum_of, pack_pieces
+from service.codec import Piece, pack_pieces
 from service.errors import Refused
 from service.host.store import INSERT_RECORD, Statement, Store
 
@@ -69,16 +70,18 @@ class Records:
     async def staged(self, tree: Any) -> AsyncIterator[Staged]:
         """Writes the pieces of a tree. They are leftovers unless the block begins to commit their record."""
         pieces = await asyncio.to_thread(pack_pieces, tree, PIECE_BYTES)
-        size = sum(map(len, pieces))
-        if len(pieces) == 1:
-            yield Staged(size, checksum_of(pieces), None, pieces[0])
+        first = next(pieces)
+        if len(first) < PIECE_BYTES:
+            yield Staged(len(first), zlib.crc32(first), None, first)
             return
-        bundle = secrets.randbits(62) + 1
+        bundle, size, checksum = secrets.randbits(62) + 1, 0, 0
         self._staging.add(bundle)
         try:
-            for number, piece in enumerate(pieces):
+            for number, piece in enumerate(chain([first], pieces)):
                 await self._store.commit([("INSERT INTO pieces VALUES (?, ?, ?)", (bundle, number, piece))])
-            yield Staged(size, await asyncio.to_thread(checksum_of, pieces), bundle, None)
+                size, checksum = size + len(piece), zlib.crc32(piece, checksum)
+                await self._store.drain_log()
+            yield Staged(size, checksum, bundle, None)
         finally:
             self._store.afterwards(lambda _: self._staging.remove(bundle))
 

@@ -119,6 +119,11 @@ class Store:
     async def query(self, sql: str, *parameters: Any) -> list[Any]:
         return await self.read(lambda connection: connection.execute(sql, parameters).fetchall())
 
+    async def drain_log(self) -> None:
+        """Copies SQLite's write-ahead log to its file beside the writer, which would otherwise stop to do it."""
+        with suppress(Unavailable):
+            await self.query("PRAGMA wal_checkpoint(PASSIVE)")
+
     async def last_key(self, table: str) -> int:
         """The largest key that a table has ever had."""
         found = await self.query("SELECT seq FROM sqlite_sequence WHERE name = ?", table)
