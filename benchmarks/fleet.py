@@ -1,6 +1,6 @@
 """Many streams in one model. Each trial drives a real server on loopback.
 
-python -m benchmarks.fleet swaps [--size STREAMS]
+python -m benchmarks.fleet swaps|season|day_ahead [--size STREAMS]
 """
 
 import argparse
@@ -9,17 +9,20 @@ import time
 from itertools import count
 from pathlib import Path
 
-from benchmarks.reliability import ask, meanwhile, megabytes, next_swap, restart, servers, table, upload
+import numpy as np
+import polars as pl
+import psutil
+
+from benchmarks.reliability import ask, meanwhile, next_swap, predict, restart, servers, table, upload
+from service.samples import load
 
 
 def swaps(start, size=10_000, hours=100):
     """Memory with many streams, and the longest that a request takes with and without swaps."""
     server, waits, firsts = start(), {"predict": [], "learn": []}, count(size * hours)
     ask(server.http, "PUT", json={"target": "y", "time": "time", "stream": "meter"})
-    memory = []
     for hour in range(0, hours, 5):
         upload(server.http, table(hour * size, 5 * size, size))
-        memory.append(megabytes(server))
 
     def timed(route):
         def request(http):
@@ -41,20 +44,62 @@ def swaps(start, size=10_000, hours=100):
         return {route: round(max(each) * 1e3, 1) for route, each in waits.items()}
 
     def swap():
-        for number in range(5):
+        for number in range(20):
             ask(server.http, "POST", "/swap", json=next_swap(ask(server.http, "GET", "/network"), number))
-            memory.append(megabytes(server))
 
     time.sleep(5)
-    figures = {"longest ms, no swap": longest(lambda: time.sleep(3)), "longest ms, 5 swaps": longest(swap)}
+    figures = {"longest ms, no swap": longest(lambda: time.sleep(3)), "longest ms, 20 swaps": longest(swap)}
     figures["longest ms, the 5 s after"] = longest(lambda: time.sleep(5))
-    peak = Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    figures |= {"MB": memory[-1], "peak MB": round(int(peak) * 1024 / 1e6)}
+    figures["peak MB"] = peak_megabytes(server)
     return figures | {"ready s after a kill": restart(start, server)[1]}
 
 
+def season(start, size=10_000, days=4):
+    """Meters that each have a daily shape, with labels on time. The search has only their first days to find it in."""
+    rows = load(size)["load-history.csv"][: (days + 1) * 24 * size].drop("temp")
+    return next_day(start, rows, size)
+
+
+def day_ahead(start, size=2000):
+    """The job of docs/day-ahead-load.md."""
+    tables = load(size)
+    tomorrow = tables["load-tomorrow.csv"].join(tables["load-readings.csv"], on="_id", maintain_order="left")
+    return next_day(start, pl.concat([tables["load-history.csv"], tomorrow.drop("_id")]), size, delay=24)
+
+
+def next_day(start, rows, size, **settings):
+    """Uploads all but the last day while the search runs. Once that rests, the last day is predicted hour by hour."""
+    server, day = start(evolvers=1), 24 * size
+    ask(server.http, "PUT", json={"target": "kwh", "time": "time", "stream": "meter", **settings})
+    for part in rows[:-day].iter_slices(100_000):
+        upload(server.http, part)
+    while ask(server.http, "GET")["evolver"]["state"] != "idle":
+        time.sleep(0.5)
+    ask(server.http, "PATCH", json={"frozen": True})
+    answers, truth = [], rows["kwh"].to_numpy()
+    for hour in rows[-day:].with_columns(pl.col("time").cast(str)).iter_slices(size):
+        answers += predict(server.http, hour.drop("kwh").to_dicts())["predictions"]
+        upload(server.http, hour)
+    values, lowers, uppers = pl.DataFrame(answers)["value", "lower", "upper"].to_numpy().T
+    lags = {"last hour": size, "yesterday": day, "last week": 7 * day}
+    rivals = {name: truth[-day - lag : -lag] for name, lag in lags.items() if day + lag <= len(truth)}
+    return {
+        "RMSE": {name: np.mean((each - truth[-day:]) ** 2) ** 0.5 for name, each in {"ours": values, **rivals}.items()},
+        "coverage": np.mean((lowers <= truth[-day:]) & (truth[-day:] <= uppers)),
+        "subnets": [subnet["spec"][:100] for subnet in ask(server.http, "GET", "/network")["subnets"]],
+        "peak MB": peak_megabytes(server),
+    }
+
+
+def peak_megabytes(server):
+    """Of the server and its workers, added up."""
+    process = psutil.Process(server.process.pid)
+    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in [process, *process.children()])
+    return round(sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6)
+
+
 def main():
-    trials = {trial.__name__: trial for trial in (swaps,)}
+    trials = {trial.__name__: trial for trial in (swaps, season, day_ahead)}
     parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("--size", type=int)
