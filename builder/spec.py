@@ -3,6 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -37,6 +38,14 @@ class Token:
     # None for a source.
     kind: Kind | None = field(compare=False)
     numbers: Signals = field(compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker's tokens reach the server as they are. Parsing a fit again would keep requests waiting."""
+        return _unpickled, (self.text, self.name, self.args, self.shape, self.numbers)
+
+
+def _unpickled(text: str, name: str, args: tuple[Argument, ...], shape: Shape, numbers: Signals) -> Token:
+    return Token(text, name, args, shape, KINDS.get(name), numbers)
 
 
 def word(name: str, *args: Argument) -> str:

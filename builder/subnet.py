@@ -27,7 +27,7 @@ class Subnet:
     def id(self) -> str:
         return hashlib.blake2b(self.spec.encode(), digest_size=6).hexdigest()
 
-    @property
+    @functools.cached_property
     def tokens(self) -> list[Token]:
         return parse(self.spec)
 

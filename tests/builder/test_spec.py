@@ -1,5 +1,6 @@
 """Parsing and printing, and text that is no spec."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -63,6 +64,14 @@ def test_parsing_and_printing_are_inverses(words):
 def test_the_same_spec_typed_differently_is_the_same_subnet():
     typed = Subnet.typed('x[ "a b" ]\n y[2]   dense[2, 1, 0, 0.50, 1e0, -2.0]', "manual")
     assert typed.id == Subnet('x["a b"] y[2] dense[2,1,0,0.5,1,-2]').id
+
+
+def test_a_subnet_brings_its_tokens_to_another_process():
+    tokens = (subnet := Subnet.typed("y[1] back[1] mul ema[0.5]", "manual")).tokens
+    brought = vars(pickle.loads(pickle.dumps(subnet)))["tokens"]
+    for old, new in zip(tokens, brought, strict=True):
+        assert (new, new.args, new.shape, list(new.numbers)) == (old, old.args, old.shape, list(old.numbers))
+        assert new.kind is old.kind
 
 
 @pytest.mark.parametrize("name", ["<script>", 'a" b', "a] mul [", "\\", "=cmd", "../up", "{0}", "å\n"])
