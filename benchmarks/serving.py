@@ -15,13 +15,14 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import UTC, timedelta
 from pathlib import Path
 from unittest import mock
 
 import polars as pl
 
-from benchmarks.serving_load import load, running
+from benchmarks.serving_load import busy_core, load, running
 from livegraft import Client
 
 TARGET, TIME = "cnt", "datetime"
@@ -242,8 +243,12 @@ def latency(bike, options):
         times = (f"{each:.2f}" for each in (run.p50_ms, run.p99_ms, run.max_ms))
         lines.append((name, run.requests / seconds, *times, str(evolved_swaps(server) - swaps_before)))
 
-    for name, evolvers in (("it learns, search off", 0), ("it learns, searches and swaps", 1)):
-        with livegraft(evolvers) as server:
+    for name, evolvers, neighbour in RUNS * (
+        ("it learns, search off", 0, nullcontext),
+        ("it learns, searches and swaps", 1, nullcontext),
+        ("it learns, search off, another program takes a core", 0, busy_core),
+    ):
+        with livegraft(evolvers) as server, neighbour():
             measure(name, server, feeding(server, bike.history))
     with livegraft(evolvers=0) as server:
         bike.restore(server)

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -93,6 +94,16 @@ def running(command, ready_path):
             if process.poll() is None:
                 process.terminate()
             process.wait(30)
+
+
+@contextmanager
+def busy_core():
+    """An endless loop at a worker's priority. It shows what the loss of a core alone costs."""
+    with subprocess.Popen([sys.executable, "-c", "import os\nos.nice(10)\nwhile True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def _answers(http, path):

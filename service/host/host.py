@@ -4,7 +4,6 @@ import asyncio
 import gc
 import math
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, nullcontext, suppress
 from itertools import count
 from pathlib import Path
@@ -21,6 +20,7 @@ from service.host.records import Records
 from service.host.recovery import Recovered, checkpoint_tree
 from service.host.search import Search
 from service.host.store import Statement, Store
+from service.host.threads import background_threads
 from service.host.versions import forget_versions
 from service.host.workers import Workers
 from service.host.writer import Identity, Storage, Writer, load
@@ -61,7 +61,7 @@ class Host:
 
     async def start(self) -> None:
         """Loads the kernels, recovers every model and starts the search."""
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "model"))
+        asyncio.get_running_loop().set_default_executor(background_threads(_THREADS, "model"))
         sys.setswitchinterval(_SWITCH_SECONDS)
         self.workers.start()
         await asyncio.to_thread(compile_kernels)

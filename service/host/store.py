@@ -5,7 +5,6 @@ import logging
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ import msgspec
 
 from service.errors import Unavailable
 from service.host import database
+from service.host.threads import background_threads
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +64,8 @@ class Store:
             self._lock.close()
             raise
         self._read_connection = database.connect(self.path)
-        self._writer = ThreadPoolExecutor(1, "store-writer")
-        self._reader = ThreadPoolExecutor(1, "store-reader")
+        self._writer = background_threads(1, "store-writer")
+        self._reader = background_threads(1, "store-reader")
         self._group = _Group()
         self._flushing: asyncio.Task[None] | None = None
         self._probing: asyncio.Task[None] | None = None

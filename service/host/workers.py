@@ -8,12 +8,12 @@ import os
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
 from service.errors import Refused
+from service.host.threads import background_threads
 
 # For each call at an effort of 1. A round usually takes under a second.
 ROUND_SECONDS = 30.0
@@ -39,7 +39,7 @@ class Worker:
         self.process: subprocess.Popen[bytes] | None = None
         self._first_call = first_call
         # Linux ends the process when the thread that started it ends, so that thread is ours alone.
-        self._thread = ThreadPoolExecutor(1, "worker")
+        self._thread = background_threads(1, "worker")
         self._started: asyncio.Task[Any] | None = None
 
     def start(self) -> asyncio.Task[Any]:
