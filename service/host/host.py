@@ -75,6 +75,9 @@ class Host:
             await self._recover(Identity(key, name, Settings.model_validate_json(settings)))
         with suppress(Unavailable):
             await self._storage.records.discard("model NOT IN (SELECT key FROM models)")
+        # A server that kept dying soon after its start would never finish a checkpoint, and replay more each time.
+        for hosted in self._models.values():
+            await hosted.writer.finish_upkeep()
         self._ticking = asyncio.create_task(self._tick())
 
     async def close(self) -> None:

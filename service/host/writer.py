@@ -156,6 +156,11 @@ class Writer:
         elif self.journal.checkpoint_due and not self.storage.store.failure:
             self._upkeep = self._spawn(self._attend(self.checkpoint()))
 
+    async def finish_upkeep(self) -> None:
+        self.keep_up()
+        if self._upkeep is not None:
+            await self._upkeep
+
     async def checkpoint(self) -> None:
         async with self.reshaping, self.holding(to_write=True) as model:
             journal, position = self.journal, self.journal.begin_checkpoint()

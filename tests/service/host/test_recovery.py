@@ -1,7 +1,12 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from benchmarks.reliability import PROBE
 from service.errors import Unavailable
+from service.host import journal
+from service.host.database import FILE_NAME
 from tests.service.host.driving import crash_image, events_of, learn, predict, some_rows, state_of, taught
 
 pytestmark = pytest.mark.anyio
@@ -78,6 +83,16 @@ async def test_a_model_that_would_lack_rows_is_not_served_but_others_are(host, o
     assert await state_of(restarted.get("other")) == await state_of(host.get("other"))
     await restarted.delete("m")
     await taught(restarted)
+
+
+async def test_a_long_replay_is_not_repeated_after_a_crash_straight_after_the_start(host, open_host, monkeypatch):
+    hosted = await taught(host)
+    folder = crash_image(host)
+    monkeypatch.setattr(journal, "_REPLAY_SECONDS", 0)
+    restarted = await open_host(folder)
+    with closing(sqlite3.connect(crash_image(restarted) / FILE_NAME)) as store:
+        found = store.execute("SELECT max(position) FROM records WHERE kind = 'checkpoint'").fetchone()
+    assert found == (hosted.writer.journal.cursor.position,)
 
 
 async def test_the_store_keeps_two_checkpoints_and_the_journal_since_the_older(host):
