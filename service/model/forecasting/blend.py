@@ -12,7 +12,7 @@ from builder.entries import FLOOR, Label, Step
 from builder.scales import Target
 from evolver.window import Rows
 from service.limits import MAX_FORECAST_STEPS
-from service.model.forecasting.direct import direct, fitted_weights, predictors
+from service.model.forecasting.direct import Column, direct, fitted_weights, predictors
 from service.model.forecasting.rehearsal import Past, Rehearsed, rehearse
 from service.model.forecasting.series import Series, seasons_of
 from service.model.intervals import USUAL_COVERAGE
@@ -28,6 +28,13 @@ _FEWEST_ORIGINS, _LEAST_REPLAYED = 12, 2048
 _WORST_MISS = 4.0
 _TARGETS_A_BAND = 2
 _SHARES, _LEVELS = np.linspace(0, 1, 21), np.linspace(0, 1, 201)
+
+
+class DirectFit(NamedTuple):
+    seasons: tuple[int, int]
+    # [band, predictor]: from the labels that a rehearsal may know, and from all.
+    earlier: Numbers
+    weights: Numbers
 
 
 class Blend(NamedTuple):
@@ -85,9 +92,9 @@ class _Exam(NamedTuple):
     split: int
 
 
-def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> Blend | None:
-    """For one of the `RANGES`. None if the window is too short for its first band."""
-    edges, (direct_origins, rollouts, replayed) = np.array(RANGES[which]), _EFFORTS[which]
+def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...], fit: DirectFit | None) -> Blend | None:
+    """For one of the `RANGES`. None if the window is too short for its first band. Classes have no `fit`."""
+    edges, (_, rollouts, replayed) = np.array(RANGES[which]), _EFFORTS[which]
     start, split = _replay_bounds(past, replayed)
     origins = past.origins(split, rollouts, edges[0])
     runs = past.following(origins[:, None], np.arange(edges[-1]))
@@ -105,9 +112,7 @@ def learn_blend(past: Past, track: Track, which: int, held: tuple[int, ...]) -> 
         tops,
         split,
     )
-    if track.line.classes:
-        return _for_classes(past, exam, edges)
-    return _for_numbers(past, track, exam, edges, direct_origins)
+    return _for_classes(past, exam, edges) if fit is None else _for_numbers(past, track, exam, edges, fit)
 
 
 def _replay_bounds(past: Past, replayed: float) -> tuple[int, int]:
@@ -129,10 +134,9 @@ def _for_classes(past: Past, exam: _Exam, edges: Rows) -> Blend:
     return Blend(exam.tops, edges[-1], (0, 0), weights, shares, np.empty(0), len(exam.rehearsed))
 
 
-def _for_numbers(past: Past, track: Track, exam: _Exam, edges: Rows, direct_origins: int) -> Blend:
+def _for_numbers(past: Past, track: Track, exam: _Exam, edges: Rows, fit: DirectFit) -> Blend:
     series, asked = past.series(track), past.questions(exam.origins, exam.targets)
-    seasons = seasons_of(series, track.scales.step if track.schema.has_calendar else 0)
-    earlier, weights = _direct_weights(past, series, seasons, edges, direct_origins, exam.split)
+    seasons, earlier, weights = fit
     bands, truths = exam.bands.clip(0, len(exam.tops) - 1), past.truths[exam.targets]
     steps, answers, _ = zip(*exam.rehearsed, strict=True)
     rolled = np.concatenate(answers)[:, 0]
@@ -151,23 +155,25 @@ def _for_numbers(past: Past, track: Track, exam: _Exam, edges: Rows, direct_orig
     return Blend(exam.tops, edges[-1], seasons, weights, shares, np.array(quantiles), len(exam.rehearsed))
 
 
-def _direct_weights(
-    past: Past, series: Series, seasons: tuple[int, int], edges: Rows, count: int, split: int
-) -> tuple[Numbers, Numbers]:
-    """[band, predictor]: from the labels before step `split`, which a rehearsal may know, and from all."""
+def fit_direct(past: Past, track: Track, which: int) -> DirectFit:
+    """For one of the `RANGES`."""
+    edges, (count, _, replayed) = np.array(RANGES[which]), _EFFORTS[which]
+    series, (_, split) = past.series(track), _replay_bounds(past, replayed)
+    seasons = seasons_of(series, track.scales.step if track.schema.has_calendar else 0)
     origins, random = past.origins(0, count, edges[0]), np.random.default_rng(0)
     shape = len(origins), len(edges) - 1, _TARGETS_A_BAND
     places = (np.arange(_TARGETS_A_BAND) + random.random(shape)) / _TARGETS_A_BAND
     offsets = edges[:-1, None] + (places * np.diff(edges)[:, None]).astype(np.intp)
     targets = past.following(origins[:, None, None], offsets)
-    asked = past.questions(origins.repeat(targets[0].size), targets.ravel())
-    by_origin = predictors(series, asked, seasons, edges[-1]).reshape(*shape, -1)
-    table = by_origin.swapaxes(0, 1).reshape(shape[1], -1, by_origin.shape[-1])
+    asked = past.questions(origins.repeat(shape[1] * shape[2]), targets.ravel())
+    by_origin = predictors(series, asked, seasons, edges[-1]).reshape(*shape, Column.WIDTH)
+    table = by_origin.swapaxes(0, 1).reshape(shape[1], -1, Column.WIDTH)
     is_inside = (targets >= 0) & (asked.aheads.reshape(shape) <= edges[-1])
     targets = np.where(is_inside, targets, len(past.steps)).swapaxes(0, 1).reshape(shape[1], -1)
     truths = past.truths.take(targets, mode="clip")
     early = _TARGETS_A_BAND * int(origins.searchsorted(split))
-    return (
+    return DirectFit(
+        seasons,
         fitted_weights(table[:, :early], truths[:, :early], (targets[:, :early] < split) / _TARGETS_A_BAND),
         fitted_weights(table, truths, (targets < len(past.steps)) / _TARGETS_A_BAND),
     )

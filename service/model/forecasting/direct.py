@@ -10,6 +10,7 @@ import numpy as np
 
 from builder.compiled import Numbers, clip, constants, inline, kernel, routine
 from evolver.window import Rows
+from service.model.forecasting.precedents import blank_precedents, expected_change, weigh_precedents
 from service.model.forecasting.series import Series
 
 # How many slots back it looks.
@@ -24,7 +25,9 @@ _SEASONS_AVERAGED = 7, 5
 # the very last slots, which suits a process that soon forgets.
 _ANALOGUES, _PATTERN, _SLOW_DECAY, _QUICK_DECAY = 8, 16, 0.9, 0.2
 _LIMIT = 64.0
-_RIDGE, _ITERATIONS = 5.0, 4
+_RIDGE, _ITERATIONS = 15.0, 4
+# How much the examples of the bands on either side count.
+_NEIGHBOURS = 0.3
 
 
 @constants
@@ -33,7 +36,7 @@ class Column:
 
     NEWEST, UNIT, BEFORE, MEAN_FEW, MEAN_SOME, MEAN_MANY, MEAN_MOST, TREND, SEASONS = range(9)
     # SURPRISE is how far the slot's latest value in the short season was from the long season's usual one.
-    SURPRISE, ANALOGUES, WIDTH = 20, 21, 25
+    SURPRISE, ANALOGUES, PRECEDENTS, WIDTH = 20, 21, 25, 26
     # In a block: a slot's usual and latest value, then and now; and how far the last slots were from usual.
     USUAL, LATEST, USUAL_NOW, LATEST_NOW, SHIFT, SCALED, BLOCK = range(7)
 
@@ -175,7 +178,7 @@ def _look_ahead(past: Numbers, seasons: tuple[int, int], lead: int, lowest: floa
 def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furthest: int) -> Numbers:
     """[question, Column]. NaN where a stream has too few labels. `furthest` bounds the distances ahead."""
     table, shared = np.full((len(asked.streams), Column.WIDTH), np.nan), np.zeros(Column.WIDTH)
-    work, distances = np.empty((2, _ANALOGUES)), np.empty(REACH)
+    work, distances, precedents = np.empty((2, _ANALOGUES)), np.empty(REACH), blank_precedents()
     analogues, lowest, origin = np.empty((2, 2, _ANALOGUES)), 0.0, (-1, -1, -1)
     for index in range(len(table)):
         stream, newest, wait = asked.streams[index], asked.newest[index], asked.waits[index]
@@ -187,6 +190,7 @@ def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furth
             origin = stream, newest, wait
             shared.fill(0)
             lowest = _look_back(past, seasons, work, shared)
+            weigh_precedents(past, seasons, precedents)
             for kind in range(2):
                 stride = max(kind * seasons[0], 1)
                 decay = _QUICK_DECAY if kind and not seasons[0] else _SLOW_DECAY
@@ -195,6 +199,7 @@ def predictors(series: Series, asked: Questions, seasons: tuple[int, int], furth
         for column in range(Column.WIDTH):
             row[column] = shared[column]
         _look_ahead(past, seasons, lead, lowest, work, row)
+        row[Column.PRECEDENTS] = expected_change(past, seasons[0], lead, precedents.weights)
         for kind in range(2):
             row[Column.ANALOGUES + 2 * kind + 1] = _sequel(past, analogues[kind], lead, work) - past[-1]
         for column in range(Column.BEFORE, Column.WIDTH):
@@ -216,12 +221,16 @@ def fitted_weights(table: Numbers, truths: Numbers, counts: Numbers) -> Numbers:
     with np.errstate(all="ignore"):
         changes = np.clip((truths - table[..., Column.NEWEST]) / table[..., Column.UNIT], -_LIMIT, _LIMIT)
     is_known = ~np.isnan(changes) & (counts > 0)
-    changes, counts = np.where(is_known, changes, 0)[..., None], (counts * is_known)[..., None]
-    inputs = np.where(is_known[..., None], table[..., Column.BEFORE :], 0)
+    changes, counts, inputs = (
+        np.where(is_known[..., None], each.astype(np.float32), 0)
+        for each in (changes[..., None], counts[..., None], table[..., Column.BEFORE :])
+    )
     misses, whole = np.abs(changes), counts.sum(axis=1, keepdims=True) + 1e-9
+    lent = np.eye(len(table)) + _NEIGHBOURS * (np.eye(len(table), k=1) + np.eye(len(table), k=-1))
     for iteration in range(_ITERATIONS):
         usual = (counts * misses).sum(axis=1, keepdims=True) / whole + 1e-6
         weighed = (inputs * (counts / (np.maximum(misses, usual / 10) if iteration else usual))).swapaxes(1, 2)
-        weights = np.linalg.solve(weighed @ inputs + _RIDGE * np.eye(WEIGHTS), weighed @ changes)
-        misses = np.abs(changes - inputs @ weights)
+        squares, products = (np.tensordot(lent, weighed @ each, 1) for each in (inputs, changes))
+        weights = np.linalg.solve(squares + _RIDGE * np.eye(WEIGHTS), products)
+        misses = np.abs(changes - inputs @ weights.astype(np.float32))
     return np.asarray(weights[..., 0])

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -28,6 +30,20 @@ def sequels(past, skip, stride, decay, leads):
     return [middle(past[moments[best] + lead], 1 / distances[best]) - past[-1] for lead in leads]
 
 
+def by_precedent(past, short, long, lead):
+    """The intercept of a weighted ridge regression, with the newest season at the origin."""
+    edges = np.maximum(np.rint(np.linspace(0, 1, 11) ** 2 * short), range(11)).astype(int)
+    backs = np.array([back for back in range(1, 57) if back * short + edges[-1] <= len(past)])
+    means = [[past[::-1][back * short :][a:b].mean() for a, b in pairwise(edges)] for back in (0, *backs)]
+    terms = np.subtract(means[1:], means[0]) * np.sqrt(np.diff(edges) * np.exp(-3 * edges[:-1] / short))
+    terms /= np.sqrt(np.square(terms).sum(axis=1).mean() / 2)
+    weights = 1 / (1 + np.square(terms).sum(axis=1))
+    terms = np.c_[terms, 0.7 * (backs * short % (long or 1) > 0), 0.45 * (1 - np.exp(-backs / 7)), backs**0]
+    sequels = [usual(past, lead - (back - 1) * short, short, 1) for back in backs]
+    ridge = np.diag([0.1] * 12 + [0])
+    return np.linalg.solve(terms.T * weights @ terms + ridge, terms.T * weights @ sequels)[-1] - past[-1]
+
+
 def slow_predictors(past, wait, ahead, seasons, furthest):
     newest, lead, recent, some = past[-1], wait + ahead, past[-256:], seasons[0] or 24
     unit = np.abs(recent - recent.mean()).mean()
@@ -48,6 +64,7 @@ def slow_predictors(past, wait, ahead, seasons, furthest):
     row.append(past[latest - 1] - usual(past, latest, seasons[1], 5) if seasons[1] else 0)
     row += sequels(past, wait + furthest, 1, 0.9, (0, lead))
     row += sequels(past, wait + furthest, seasons[0] or 1, 0.9 if seasons[0] else 0.2, (0, lead))
+    row.append(by_precedent(past, *seasons, lead) if seasons[0] else 0)
     return [newest, unit, *np.array(row) / unit]
 
 
