@@ -1,4 +1,4 @@
-"""The processes that run search rounds. Each has a deadline, and is replaced alone when it fails.
+"""The processes that run search rounds and read uploads. Each has a deadline, and is replaced alone when it fails.
 
 Pickles pass only through the pipes between the server and its own children.
 """

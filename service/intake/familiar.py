@@ -129,7 +129,7 @@ class Familiar:
         # It needs numba, which a process that only reads files can do without.
         from service.intake.scanner import Scanner
 
-        return Scanner(list(self._numeric), self._scanned_others)
+        return Scanner(list(self._numeric), self._scanned_others, _MOST_CELLS)
 
     def _of_rows(self, rows: Rows, learns: bool, reads_ids: bool) -> Batch:
         count = len(rows)

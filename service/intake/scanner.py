@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from builder.compiled import Indexes, Numbers, constants, inline, kernel, routine
-from service.limits import MAX_CELLS
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -60,8 +59,9 @@ class _Found(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, numbers: Sequence[str], others: Sequence[str]) -> None:
+    def __init__(self, numbers: Sequence[str], others: Sequence[str], most_cells: int) -> None:
         """The names of the columns that may hold only numbers, and of those that may hold any plain value."""
+        self._most_cells = most_cells
         spelt = {
             json.dumps(name, ensure_ascii=escaped).encode() + b":": column
             for column, name in enumerate([*numbers, *others])
@@ -86,7 +86,7 @@ class Scanner:
         text = b"".join([rows, bytes(_WORD)])
         words = np.ndarray(len(rows) + 1, np.uint64, text, strides=(1,))
         ended = np.frombuffer(text, np.uint8, len(words))
-        numbers, places, long_numbers, others = _scan(ended, words, self._keys, MAX_CELLS)
+        numbers, places, long_numbers, others = _scan(ended, words, self._keys, self._most_cells)
         if not (count := len(numbers)):
             return None
         try:

@@ -19,4 +19,4 @@ def compile_kernels() -> None:
     model.learn(Batch(schema, *rows, streams, [*ids], np.zeros(_ROWS, bool)))
     model.predict(Batch(schema, *rows))
     model.forecast(2, None, None, fill=True)
-    Scanner(["x"], []).scan(b"{}")
+    Scanner(["x"], [], 1).scan(b"{}")

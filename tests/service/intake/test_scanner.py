@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.intake import scanner
 from service.intake.json_rows import text_of_rows
 from service.intake.scanner import Scanner
 
 NUMBERS, OTHERS = ["a", "a long name, in °C", "ab"], ["t", 'say "hi"']
-SCANNER = Scanner(NUMBERS, OTHERS)
+SCANNER = Scanner(NUMBERS, OTHERS, most_cells=50)
 
 DECIMALS = st.from_regex(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,18})?", fullmatch=True).map(json.loads)
 NUMBER = st.none() | DECIMALS | st.floats(allow_nan=False, allow_infinity=False)
@@ -62,7 +61,6 @@ def test_it_gives_up_at_anything_unusual(rows):
     assert SCANNER.scan(rows.encode()) is None
 
 
-def test_empty_rows_cannot_take_memory_without_bound(monkeypatch):
-    monkeypatch.setattr(scanner, "MAX_CELLS", 50)
+def test_empty_rows_cannot_take_memory_without_bound():
     assert SCANNER.scan(b",".join([b"{}"] * 10)) is not None
     assert SCANNER.scan(b",".join([b"{}"] * 11)) is None
