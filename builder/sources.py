@@ -13,6 +13,7 @@ from builder.history import recall, record_label, record_step
 from builder.scales import SATURATION, Scales, Target, label_signal
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
+_STEPS_AT_ONCE = 128
 _SINE_TERMS = tuple((-1) ** power / math.factorial(2 * power + 1) for power in reversed(range(7)))
 
 
@@ -158,15 +159,25 @@ def read_sources(sources: Numbers, target: Target, history: Numbers, steps: Numb
                 signal[t] = _signal(_read_clock(source, steps[t]))
 
 
-@kernel
 def replay_sources(
     sources: Numbers, target: Target, history: Numbers, steps: Numbers, labels: Numbers, tape: Signals
 ) -> None:
     """Fills a column of the tape for each step, from the labels that had arrived by then."""
+    is_lag = sources[:, _READS] == Reads.LAG
+    _replay_sources(sources[is_lag], sources[~is_lag], target, history, steps, labels, tape)
+
+
+@kernel
+def _replay_sources(
+    lags: Numbers, others: Numbers, target: Target, history: Numbers, steps: Numbers, labels: Numbers, tape: Signals
+) -> None:
+    """Only a lag depends on the steps before, so the others are read a cacheful of steps at a time."""
     arrived = 0
     for t in range(len(steps)):
         while arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]:
             record_label(history, labels[arrived])
             arrived += 1
-        read_sources(sources, target, history, steps[t : t + 1], tape, t)
+        read_sources(lags, target, history, steps[t : t + 1], tape, t)
         record_step(history, steps[t], target.season)
+        if t % _STEPS_AT_ONCE == 0:
+            read_sources(others, target, history, steps[t : t + _STEPS_AT_ONCE], tape, t)
