@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from builder.compiled import Indexes
 from builder.errors import SpecError
@@ -19,6 +20,7 @@ MAX_SUBNETS = 128
 MAX_MODULES = 8192
 MAX_STATE_CELLS = 4096
 MAX_TABLE_CELLS = 1 << 25
+_LABEL_SOURCES = "y", "last"
 
 
 def max_features(scales: Scales) -> int:
@@ -61,13 +63,22 @@ class Network:
             context: object = placed.scope and self.scales.inputs
             if token.kind is None:
                 context = bind(token.name, token.args, self.scales)
-            if token.name in ("y", "last") or placed.table or placed.scope:
+            if token.name in _LABEL_SOURCES or placed.table or placed.scope:
                 context = context, self.scales.target, len(placed.table)
             inputs = b"".join([names[signal] for signal in placed.inputs])
             name = hashlib.blake2b(f"{token.text}{placed.scope}{context}".encode() + inputs).digest()[:16]
             names.update((signal, name + bytes([index])) for index, signal in enumerate(placed.outputs))
             parts[name] = placed
         return parts
+
+    def knows_labels(self) -> NDArray[np.bool_]:
+        """For each scalar feature: whether it reads earlier labels, learns from them, or was fitted to them."""
+        knowing: set[int] = set()
+        for token, inputs, outputs, *_ in self.wiring.placed.values():
+            is_taught = token.kind.is_fitted or token.kind.learn if token.kind else token.name in _LABEL_SOURCES
+            if is_taught or knowing.intersection(inputs):
+                knowing.update(outputs)
+        return np.isin(self.features[: len(self.scalar_owners)], list(knowing))
 
     def learning_inputs(self) -> list[int]:
         """The signals that modules read when a label arrives."""

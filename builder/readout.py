@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, view
 from builder.kinds.contract import COLUMN, DUE, LABEL
@@ -23,10 +24,13 @@ UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
 # With two classes, a filter's margin is stretched by one plus STRETCH, of which it is SURETY sure.
 KEEPS, PRIOR, SCORE, SHARE, STRETCH, SURETY, _BANK_WIDTH = range(7)
-LABELS, CLASSES_SEEN, NOISE, _SHOCK, _TALLY_WIDTH = range(5)
-_CENTRE, _GAIN = range(2)
-_FEATURES, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(5)
+LABELS, CLASSES_SEEN, NOISE, _SHOCK, REACH, _REACH_SURETY, _TALLY_WIDTH = range(7)
+CENTRE, GAIN, _KNEE = range(3)
+_FEATURES, _BEYOND, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(6)
 _FEATURE_LIMIT = 24.0
+# A line seldom holds far out. Of what an input has beyond this many spreads, only the share REACH counts.
+# For numbers that is learned, starting from one.
+_INPUT_KNEE, _CLASS_REACH, _REACH_PRIOR, _REACH_KEEPS = 4.0, 0.25, 2.0, 0.999
 # A residual has full weight up to this many mean absolute errors.
 _HUBER = 5.0
 _MIN_NOISE = 1e-6
@@ -43,7 +47,7 @@ _NEGLIGIBLE, _THINNING = 2e-3, 16
 
 
 class Readout(NamedTuple):
-    scaling: Numbers  # [centre or gain, scalar]
+    scaling: Numbers  # [centre, gain or knee, scalar]
     weights: Numbers  # [filter, block, feature]; the first scalar feature is a constant
     covariance: Numbers  # [filter, block, feature, feature]
     forgotten: Numbers  # [filter, block]: grows by one for each coordinate that is due its prior again
@@ -54,8 +58,13 @@ class Readout(NamedTuple):
     classes: int
 
 
-def blank_readout(scalars: Signals, votes: int, scales: Scales, wait: float = 1) -> Readout:
-    """`scalars` is a sample [row, feature], which gives each feature its size. A label comes after `wait` rows."""
+def blank_readout(
+    scalars: Signals, votes: int, scales: Scales, wait: float = 1, knows_labels: ArrayLike = False
+) -> Readout:
+    """`scalars` is a sample [row, feature], which gives each feature its size. A label comes after `wait` rows.
+
+    A scalar that `knows_labels` has no knee: where it is far out, so are they.
+    """
     classes = scales.target.classes
     filters = _filters(scales, wait)
     bank = np.zeros((len(filters), _BANK_WIDTH))
@@ -66,10 +75,10 @@ def blank_readout(scalars: Signals, votes: int, scales: Scales, wait: float = 1)
     covariance[:, :, range(width), range(width)] = bank[:, PRIOR, None, None]
     covariance[:, : max(blocks - 1, 1), 0, 0] *= 10
     tally = np.zeros(_TALLY_WIDTH)
-    tally[NOISE] = 1
+    tally[[NOISE, REACH]] = 1, _CLASS_REACH if classes else 1
     work = np.zeros((_WORK_ROWS, max(width, classes)))
     weights, forgotten = np.zeros((len(bank), blocks, width)), np.zeros((len(bank), blocks))
-    return Readout(_scaling(scalars), weights, covariance, forgotten, bank, tally, work, votes, classes)
+    return Readout(_scaling(scalars, knows_labels), weights, covariance, forgotten, bank, tally, work, votes, classes)
 
 
 def _filters(scales: Scales, wait: float) -> tuple[tuple[float, float], ...]:
@@ -82,14 +91,15 @@ def _filters(scales: Scales, wait: float) -> tuple[tuple[float, float], ...]:
     return NUMBER_BANK
 
 
-def _scaling(scalars: Signals) -> Numbers:
+def _scaling(scalars: Signals, knows_labels: ArrayLike) -> Numbers:
     if len(scalars) < 16:
-        return np.array([np.zeros(scalars.shape[1]), np.ones(scalars.shape[1])])
+        return np.outer([0, 1, _FEATURE_LIMIT], np.ones(scalars.shape[1]))
     # Without the extremes, one of which may be wild.
     sample = np.sort(scalars[:: len(scalars) // 512 + 1].T).astype(np.float64)[:, 1:-1]
     centre = sample.mean(axis=1)
     size = np.maximum(sample.std(axis=1), np.abs(sample - centre[:, None]).max(axis=1) / 6)
-    return np.array([centre, 1 / np.where(size > 1e-6, size, 1)])
+    knees = np.where(knows_labels, _FEATURE_LIMIT, np.full(len(size), _INPUT_KNEE))
+    return np.array([centre, 1 / np.where(size > 1e-6, size, 1), knees])
 
 
 @inline
@@ -111,9 +121,11 @@ def _standardise(r: Readout, signals: Signals) -> tuple[Numbers, bool]:
     features, is_wild = r.work[_FEATURES, : r.scaling.shape[1] + 1], False
     features[0] = 1
     for index in range(r.scaling.shape[1]):
-        value = (signals[index] - r.scaling[_CENTRE, index]) * r.scaling[_GAIN, index]
+        value = (signals[index] - r.scaling[CENTRE, index]) * r.scaling[GAIN, index]
         is_wild |= abs(value) > _FEATURE_LIMIT
-        features[index + 1] = clip(value, _FEATURE_LIMIT)
+        usual = clip(value, r.scaling[_KNEE, index])
+        r.work[_BEYOND, index + 1] = beyond = clip(value, _FEATURE_LIMIT) - usual
+        features[index + 1] = usual + r.tally[REACH] * beyond
     return features, is_wild
 
 
@@ -267,6 +279,17 @@ def _learn_class(r: Readout, member: int, features: Numbers, signals: Signals, l
 
 
 @routine
+def _learn_reach(r: Readout, beyond: Numbers, miss: float, noise: float) -> None:
+    """One Newton step."""
+    slope = 0.0
+    for member in range(len(r.bank)):
+        slope += r.bank[member, SHARE] * _dot(r.weights[member, 0], beyond) / noise
+    r.tally[_REACH_SURETY] = abs(r.tally[_REACH_SURETY]) * _REACH_KEEPS + slope**2
+    change = slope * miss / noise / (_REACH_PRIOR + r.tally[_REACH_SURETY])
+    r.tally[REACH] = min(max(r.tally[REACH] + change, 0.0), 1.0)
+
+
+@routine
 def _learn_number(r: Readout, features: Numbers, label: float, weight: float, own_noise: Signals) -> None:
     """`own_noise` holds the stream's recent error over that of all streams, less one."""
     miss = label
@@ -284,6 +307,7 @@ def _learn_number(r: Readout, features: Numbers, label: float, weight: float, ow
     r.tally[NOISE] = max(before + max(_NOISE_RATE, 1 / (r.tally[LABELS] + 2)) * (size - before), _MIN_NOISE)
     own_noise[0] += _OWN_NOISE_RATE * (size / before - ratio)
     noise = r.tally[NOISE] * max(1.0 + own_noise[0], 0.05)
+    _learn_reach(r, r.work[_BEYOND, : len(features)], miss, noise)
     for member in range(len(r.bank)):
         error = label - _dot(r.weights[member, 0], features)
         cost = (error / noise) ** 2 / math.pi

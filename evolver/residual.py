@@ -7,6 +7,7 @@ part of its outputs that the live features lack. Any team's gain is then a small
 import numpy as np
 
 from builder.compiled import Indexes, Signals, inline, kernel
+from builder.readout import GAIN
 from builder.spec import parse
 from builder.wiring import Wiring
 from evolver.gate import searchable
@@ -110,8 +111,7 @@ def row_weights(live: Trial) -> tuple[Signals, Signals]:
 
 
 def _contribution(live: Trial, feature: int) -> np.float32:
-    _, gains = live.readout.scaling
-    return np.float32(live.readout.weights[0, 0, feature + 1] * gains[feature])
+    return np.float32(live.readout.weights[0, 0, feature + 1] * live.readout.scaling[GAIN, feature])
 
 
 def _orthonormal(vectors: Signals) -> Signals:

@@ -7,8 +7,9 @@ import numpy as np
 
 from builder.compiled import Numbers
 from builder.entries import FLOOR, Label
+from builder.kinds.committees import KINDS as COMMITTEES
 from builder.network import Network
-from builder.readout import blank_readout, replay_readout
+from builder.readout import CENTRE, GAIN, blank_readout, replay_readout
 from builder.scales import SATURATION
 from builder.subnet import Subnet
 from evolver.window import Replay, label_spreads
@@ -17,6 +18,7 @@ from evolver.window import Replay, label_spreads
 _HUBER, _WILD = 4.0, 60.0
 # Smaller errors than this are the rounding of float32, and no network is better for having fewer.
 _ROUNDING = 2e-5
+_COMMITTEES = {kind.name for kind in COMMITTEES}
 
 
 class Trial:
@@ -32,7 +34,10 @@ class Trial:
         self.features = np.concatenate([np.empty((0, len(replay.rows)), np.float32), *parts])
         by_row = np.ascontiguousarray(self.features.T)
         scalars, votes = len(self.network.scalar_owners), len(self.network.vote_owners)
-        self.readout = blank_readout(by_row[:, :scalars], votes, replay.scales, replay.wait)
+        self.readout = blank_readout(
+            by_row[:, :scalars], votes, replay.scales, replay.wait, self.network.knows_labels()
+        )
+        self._trust_committees()
         self._trust_tree()
         noises = np.zeros(replay.lane_count, np.float32)
         answers = replay_readout(self.readout, by_row, replay.lanes, noises, replay.lessons)[replay.labelled]
@@ -88,6 +93,16 @@ class Trial:
         spread, error = np.abs(truths - np.median(truths)).mean(), np.abs(self.errors[scored]).mean()
         return float(len(truths) * np.log((spread + 1e-12) / (error + 1e-12)))
 
+    def _trust_committees(self) -> None:
+        """They start with the weight that they were fitted to have, which few rows would be slow to teach."""
+        weights, scaling = self.readout.weights, self.readout.scaling
+        is_committee = np.array([subnet.fitted_kind in _COMMITTEES for subnet in self.subnets], bool)
+        share = 1 / max(is_committee.sum(), 1)
+        weights[:, -1, np.flatnonzero(is_committee[self.network.vote_owners])] = share
+        for feature in np.flatnonzero(is_committee[self.network.scalar_owners]):
+            weights[:, 0, feature + 1] = share / scaling[GAIN, feature]
+            weights[:, 0, 0] += share * scaling[CENTRE, feature]
+
     def _trust_tree(self) -> None:
         """A tree that answers the label starts with a weight of one, which few rows could not teach."""
         readout, truths = self.readout, self.replay.truths
@@ -96,7 +111,7 @@ class Trial:
                 errors = truths - self.features[feature, self.replay.labelled]
                 if errors @ errors < truths @ truths / 2:
                     # On this scale no label is so large that the readout would clip it.
-                    readout.scaling[:, feature], readout.weights[:, 0, feature + 1] = (0, 1 / 3), 3
+                    readout.scaling[[CENTRE, GAIN], feature], readout.weights[:, 0, feature + 1] = (0, 1 / 3), 3
                     return
 
     def recent_loss(self) -> float:

@@ -58,3 +58,8 @@ def test_an_engine_inherits_the_modules_that_mean_the_same():
     assert 0 not in (first, second)
     assert heir.frame.state[1].tolist() == [noise, 0, first]
     np.testing.assert_array_equal(heir.frame.tables, elder.frame.tables)
+
+
+def test_a_feature_knows_the_labels_if_anything_that_it_reads_does():
+    specs = 'x["0"] key["1"] drawers[1,100] x["0"] abs', 'y[2] x["0"] mul'
+    assert Network(map(Subnet, specs), scales_for(2, 0)).knows_labels().tolist() == [False, True, False, True]

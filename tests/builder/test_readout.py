@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from builder.readout import KEEPS, SHARE, STRETCH, blank_readout, replay_readout
+from builder.readout import KEEPS, REACH, SHARE, STRETCH, blank_readout, replay_readout
 from tests.builder.running import scales_for
 
 
@@ -102,6 +102,41 @@ def test_one_outlier_moves_it_little():
     signals, labels, truths = some_rows(600, 0)
     labels[500] = 50
     assert np.abs(taught(new_readout(3), signals, labels) - truths)[501:].mean() < 0.05
+
+
+def sized_readout(signals, classes=0, knows_labels=False):
+    return blank_readout(signals[:500], 0, scales_for(0, classes), knows_labels=knows_labels)
+
+
+@pytest.mark.parametrize(("rule", "reach"), [(lambda x: x, 1), (lambda x: np.clip(x, -4, 4), 0)])
+def test_it_learns_whether_a_line_holds_far_out(rule, reach):
+    signals, _, _ = some_rows(2000, 0)
+    signals[520::20, 0] = 12
+    labels = rule(signals[:, 0]) / 4 + 0.01 * signals[::-1, 1]
+    readout = sized_readout(signals)
+    assert np.abs(taught(readout, signals, labels)[:, 0] - labels)[1000::20].max() < 0.1
+    assert readout.tally[REACH] == pytest.approx(reach, abs=0.05)
+
+
+def test_a_rare_input_with_a_large_effect_is_learned_at_once():
+    signals, labels, _ = some_rows(2000, 0)
+    rare = np.zeros(2000, np.float32)
+    rare[600::100] = 10
+    signals, labels = np.column_stack([signals, rare]), labels + 0.3 * rare
+    misses = (labels - taught(sized_readout(signals), signals, labels)[:, 0])[600::100]
+    assert np.abs(misses[1:]).max() < 0.4
+
+
+def test_for_classes_an_input_counts_less_far_out_unless_it_knows_the_labels():
+    signals, labels, _ = some_rows(1000, 2)
+
+    def margin(value, knows_labels):
+        readout = sized_readout(signals, 2, knows_labels)
+        taught(readout, signals, labels)
+        return np.diff(np.log(taught(readout, np.array([[value, 0, 0]]), labels[:1]))).item()
+
+    assert margin(2, False) == pytest.approx(margin(2, True), rel=0.01)
+    assert margin(12, False) == pytest.approx(margin(6, True), rel=0.05)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
