@@ -124,7 +124,7 @@ def test_a_rare_input_with_a_large_effect_is_learned_at_once():
     rare[600::100] = 10
     signals, labels = np.column_stack([signals, rare]), labels + 0.3 * rare
     misses = (labels - taught(sized_readout(signals), signals, labels)[:, 0])[600::100]
-    assert np.abs(misses[1:]).max() < 0.4
+    assert np.abs(misses[1:]).max() < misses[0] / 5
 
 
 def test_for_classes_an_input_counts_less_far_out_unless_it_knows_the_labels():
