@@ -1,6 +1,7 @@
 """Many streams in one model. Each trial drives a real server on loopback.
 
-python -m benchmarks.fleet swaps|season|day_ahead [--size STREAMS]
+python -m benchmarks.fleet swaps [--size STREAMS]
+python -m benchmarks.fleet season|day_ahead [--size STREAMS] [--days SCORED]
 """
 
 import argparse
@@ -54,38 +55,40 @@ def swaps(start, size=10_000, hours=100):
     return figures | {"ready s after a kill": restart(start, server)[1]}
 
 
-def season(start, size=10_000, days=4):
-    """Meters that each have a daily shape, with labels on time. The search has only their first days to find it in."""
-    rows = load(size)["load-history.csv"][: (days + 1) * 24 * size].drop("temp")
-    return next_day(start, rows, size)
+def season(start, size=10_000, days=1):
+    """Meters that each have a daily shape, with labels on time. The search has four days to find it in."""
+    return day_by_day(start, load(size, 4 + days)["load-history.csv"].drop("temp"), size, days)
 
 
-def day_ahead(start, size=2000):
-    """The job of docs/day-ahead-load.md."""
-    tables = load(size)
-    tomorrow = tables["load-tomorrow.csv"].join(tables["load-readings.csv"], on="_id", maintain_order="left")
-    return next_day(start, pl.concat([tables["load-history.csv"], tomorrow.drop("_id")]), size, delay=24)
+def day_ahead(start, size=2000, days=1):
+    """The job of docs/day-ahead-load.md, after three weeks of history."""
+    tables = load(size, 20 + days)
+    last = tables["load-tomorrow.csv"].join(tables["load-readings.csv"], on="_id", maintain_order="left")
+    return day_by_day(start, pl.concat([tables["load-history.csv"], last.drop("_id")]), size, days, delay=24)
 
 
-def next_day(start, rows, size, **settings):
-    """Uploads all but the last day while the search runs. Once that rests, the last day is predicted hour by hour."""
-    server, day = start(evolvers=1), 24 * size
+def day_by_day(start, rows, size, days, **settings):
+    """Uploads all but the last days while the search runs. Each of those begins once the search rests."""
+    server, day, answers = start(evolvers=1), 24 * size, []
     ask(server.http, "PUT", json={"target": "kwh", "time": "time", "stream": "meter", **settings})
-    for part in rows[:-day].iter_slices(100_000):
+    scored, truth = days * day, rows["kwh"].to_numpy()
+    for part in rows[:-scored].iter_slices(100_000):
         upload(server.http, part)
-    while ask(server.http, "GET")["evolver"]["state"] != "idle":
-        time.sleep(0.5)
-    ask(server.http, "PATCH", json={"frozen": True})
-    answers, truth = [], rows["kwh"].to_numpy()
-    for hour in rows[-day:].with_columns(pl.col("time").cast(str)).iter_slices(size):
-        answers += predict(server.http, hour.drop("kwh").to_dicts())["predictions"]
-        upload(server.http, hour)
+    for part in rows[-scored:].with_columns(pl.col("time").cast(str)).iter_slices(day):
+        ask(server.http, "PATCH", json={"frozen": False})
+        while ask(server.http, "GET")["evolver"]["state"] != "idle":
+            time.sleep(0.5)
+        ask(server.http, "PATCH", json={"frozen": True})
+        for hour in part.iter_slices(size):
+            answers += predict(server.http, hour.drop("kwh").to_dicts())["predictions"]
+            upload(server.http, hour)
     values, lowers, uppers = pl.DataFrame(answers)["value", "lower", "upper"].to_numpy().T
     lags = {"last hour": size, "yesterday": day, "last week": 7 * day}
-    rivals = {name: truth[-day - lag : -lag] for name, lag in lags.items() if day + lag <= len(truth)}
+    rivals = {name: truth[-scored - lag : -lag] for name, lag in lags.items() if scored + lag <= len(truth)}
+    truth = truth[-scored:]
     return {
-        "RMSE": {name: np.mean((each - truth[-day:]) ** 2) ** 0.5 for name, each in {"ours": values, **rivals}.items()},
-        "coverage": np.mean((lowers <= truth[-day:]) & (truth[-day:] <= uppers)),
+        "RMSE": {name: np.mean((each - truth) ** 2) ** 0.5 for name, each in {"ours": values, **rivals}.items()},
+        "coverage": np.mean((lowers <= truth) & (truth <= uppers)),
         "subnets": [subnet["spec"][:100] for subnet in ask(server.http, "GET", "/network")["subnets"]],
         "peak MB": peak_megabytes(server),
     }
@@ -103,6 +106,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("--size", type=int)
+    parser.add_argument("--days", type=int)
     options = vars(parser.parse_args())
     with servers() as start:
         print(json.dumps(trials[options.pop("trial")](start, **options), indent=2))

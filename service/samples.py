@@ -12,7 +12,6 @@ from service.limits import MAX_STREAMS
 Tables = dict[str, pl.DataFrame]
 
 _DAY = 24
-_LOAD_HISTORY_DAYS = 21
 
 
 def sales(days: int = 1_500) -> Tables:
@@ -35,12 +34,12 @@ def sales(days: int = 1_500) -> Tables:
     return {"sales.csv": table[:days], "sales-next.csv": table[days:].drop("Sold")}
 
 
-def load(meters: int = 40) -> Tables:
+def load(meters: int = 40, history_days: int = 21) -> Tables:
     """Hourly meters of very different sizes. They heat when it is cold, most of all while in use."""
     if meters > MAX_STREAMS:
         raise Refused(f"a model follows at most {MAX_STREAMS:,} streams")
     random = np.random.default_rng(0)
-    hours = np.arange((_LOAD_HISTORY_DAYS + 2) * _DAY)
+    hours = np.arange((history_days + 2) * _DAY)
     fronts = np.interp(hours, hours[::36], random.normal(8, 5, len(hours[::36])))
     weather = fronts - 4 * np.cos((hours - 3) * 2 * np.pi / _DAY)
     hour, meter = np.repeat(hours, meters), np.tile(np.arange(meters), len(hours))
