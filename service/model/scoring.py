@@ -49,8 +49,10 @@ class Scoring(NamedTuple):
 def _bound(scoring: Scoring, step: Numbers, value: float, spans: float, bounds: Numbers) -> tuple[float, int, int]:
     level, phase = bands(step, value, scoring.time_step)
     lane = bounded(step[Step.LANE], len(scoring.intervals.errors))
-    expected = expected_error(scoring.intervals, lane, value, level, phase)
-    bounds[0], bounds[1], bounds[2] = value, value - spans * expected, value + spans * expected
+    # The caps also keep the compiler from fusing these steps, which each caller would do in its own way.
+    expected = min(expected_error(scoring.intervals, lane, value, level, phase), _MAX_MISS)
+    margin = min(spans * expected, _MAX_MISS)
+    bounds[0], bounds[1], bounds[2] = value, value - margin, value + margin
     return expected, level, phase
 
 
