@@ -108,8 +108,7 @@ class Round:
 
     def select(self, brood: Brood) -> Findings:
         selection, finalists = Selection(self.live, self.survey, self.brief), brood.finalists(_FINALISTS)
-        for specs in self._share(self.brief.former):
-            selection.recall(specs)
+        recalled = [specs for specs in self.brief.former if selection.recall(specs)]
         fits: list[str] = []
         if self.brief.methods.proposers:
             if self.survey.has_streams and not self.survey.classes and (spec := earlier_seasons(self.survey)):
@@ -120,7 +119,9 @@ class Round:
             fits = self._share(self.brief.fits)
         selection.add_team(list(dict.fromkeys(finalists)), len(brood.profits) * self._shards)
         successful = tuple(name for name in fits if selection.fit(name, self._random))
-        selection.prune()
+        if not recalled:
+            # The few rows since a drift would take back what a whole era has shown.
+            selection.prune()
         scored, challenger = frozenset(brood.profits), selection.challenger()
         return Findings(tuple(brood.population), scored, challenger, selection.team, selection.finds, successful)
 

@@ -60,12 +60,12 @@ class Selection:
                 self.team += tuple(subnet.spec for subnet in team[:size])
                 break
 
-    def recall(self, specs: tuple[str, ...]) -> None:
-        """An earlier era's subnets, all at once: they have paid for their search, and are one candidate."""
+    def recall(self, specs: tuple[str, ...]) -> bool:
+        """Whether an earlier era's subnets come back. They have paid for their search, and are one candidate."""
         returning = [Subnet(spec) for spec in specs if Subnet(spec).id not in self._brief.barred]
         subnets = _with([each for each in self._best.subnets if each.origin != "evolved"], returning)
-        if not set(subnets) <= set(self._best.subnets):
-            self._try(subnets, gate.search_cost(len(self._brief.former), self._brief.looks))
+        cost = gate.search_cost(len(self._brief.former), self._brief.looks)
+        return not set(subnets) <= set(self._best.subnets) and self._try(subnets, cost)
 
     def fit(self, proposer: str, random: np.random.Generator) -> bool:
         """Whether it found something, or nearly did."""
