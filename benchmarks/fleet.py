@@ -8,13 +8,12 @@ import argparse
 import json
 import time
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-import psutil
 
 from benchmarks.reliability import ask, meanwhile, next_swap, predict, restart, servers, table, upload
+from benchmarks.usage import peak_megabytes
 from service.samples import load
 
 
@@ -92,13 +91,6 @@ def day_by_day(start, rows, size, days, **settings):
         "subnets": [subnet["spec"][:100] for subnet in ask(server.http, "GET", "/network")["subnets"]],
         "peak MB": peak_megabytes(server),
     }
-
-
-def peak_megabytes(server):
-    """Of the server and its workers, added up."""
-    process = psutil.Process(server.process.pid)
-    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in [process, *process.children()])
-    return round(sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6)
 
 
 def main():

@@ -23,8 +23,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 import polars as pl
-import psutil
 
+from benchmarks.usage import cpu_seconds, megabytes
 from service.model.track import DEFAULT_LABEL_WINDOW
 from tests.conftest import launch
 
@@ -63,18 +63,6 @@ def next_swap(network, number):
     manual = [subnet for subnet in network["subnets"] if subnet["origin"] == "manual"]
     oldest = [subnet["id"] for subnet in sorted(manual, key=lambda subnet: subnet["since"])[:-1]]
     return {"add": [SPECS[number % len(SPECS)]], "remove": oldest, "if_version": network["version"]}
-
-
-def megabytes(server):
-    """Resident memory of the server and its workers."""
-    process = psutil.Process(server.process.pid)
-    return round(sum(each.memory_info().rss for each in [process, *process.children()]) / 1e6)
-
-
-def cpu_seconds(server):
-    """Of the server and its workers, living or ended."""
-    process = psutil.Process(server.process.pid)
-    return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()])
 
 
 def timed_start(start, **options):

@@ -23,6 +23,7 @@ from unittest import mock
 import polars as pl
 
 from benchmarks.serving_load import busy_core, load, running
+from benchmarks.usage import cpu_seconds, peak_megabytes
 from livegraft import Client
 
 TARGET, TIME = "cnt", "datetime"
@@ -48,7 +49,7 @@ class Bike:
             post(server, f"{MODEL}/learn", self.history, "CSV")
             await_search(server)
             network = server.http.get(f"{MODEL}/network").json()
-            megabytes = server.peak_megabytes()
+            megabytes = peak_megabytes(server)
             self.exported = server.http.get(f"{MODEL}/export").content
         evolved = sum(subnet["origin"] == "evolved" for subnet in network["subnets"])
         print(f"The network has {network['features']} features; {evolved} of its subnets were evolved.")
@@ -192,13 +193,13 @@ def uploads(bike, options):
 
         def measure(name, size, call, arguments):
             bike.restore(server)
-            cpu_before, began = server.cpu_seconds(), time.perf_counter()
+            cpu_before, began = cpu_seconds(server), time.perf_counter()
             for argument in arguments:
                 call(argument)
-            seconds, cpu_seconds = time.perf_counter() - began, max(server.cpu_seconds() - cpu_before, 0.01)
+            seconds, cpu = time.perf_counter() - began, max(cpu_seconds(server) - cpu_before, 0.01)
             total = size * len(arguments)
             each = f"{1000 * seconds / len(arguments):.1f}"
-            lines.append((name, f"{size:,}", each, total / seconds, total / cpu_seconds))
+            lines.append((name, f"{size:,}", each, total / seconds, total / cpu))
 
         def posting(route, form):
             return lambda body: post(server, MODEL + route, body, form)
@@ -297,7 +298,7 @@ def start(bike, options):
         for name in ("first", "later"):
             began = time.perf_counter()
             with livegraft(evolvers=0) as server:
-                lines.append((name, f"{time.perf_counter() - began:.1f}", f"{server.cpu_seconds():.1f}"))
+                lines.append((name, f"{time.perf_counter() - began:.1f}", f"{cpu_seconds(server):.1f}"))
     table(*lines)
 
 

@@ -9,10 +9,11 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import httpx
 import psutil
+
+from benchmarks.usage import cpu_seconds
 
 START_SECONDS = 600
 
@@ -47,16 +48,6 @@ class Server:
     @property
     def url(self):
         return str(self.http.base_url)
-
-    def cpu_seconds(self):
-        """With those of its children, living or ended."""
-        return sum(sum(each.cpu_times()[:4]) for each in [self.process, *self.process.children()])
-
-    def peak_megabytes(self):
-        """The peaks of the server and its workers, added up. Pages that they share count for each."""
-        family = [self.process, *self.process.children(recursive=True)]
-        statuses = [Path(f"/proc/{each.pid}/status").read_text() for each in family]
-        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
 
 
 @dataclass(frozen=True)
@@ -127,10 +118,10 @@ def load(server, path, bodies, seconds, connections, *, start=0, rate=None):
         file.write(script)
         file.flush()
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", file.name]
-        cpu_before = server.cpu_seconds()
+        cpu_before = cpu_seconds(server)
         output = subprocess.run([*command, server.url + path], capture_output=True, text=True, check=True)
-        cpu_seconds = server.cpu_seconds() - cpu_before
+        cpu = cpu_seconds(server) - cpu_before
     requests, errors, *microseconds = map(int, output.stdout.splitlines()[-1].split())
     if errors or not requests:
         raise SystemExit(f"{errors} of {requests} requests to {path} failed")
-    return Run(requests, seconds, cpu_seconds, *(each / 1000 for each in microseconds))
+    return Run(requests, seconds, cpu, *(each / 1000 for each in microseconds))
