@@ -62,8 +62,7 @@ class Selection:
 
     def recall(self, specs: tuple[str, ...]) -> bool:
         """Whether an earlier era's subnets come back. They have paid for their search, and are one candidate."""
-        returning = [Subnet(spec) for spec in specs if Subnet(spec).id not in self._brief.barred]
-        subnets = _with([each for each in self._best.subnets if each.origin != "evolved"], returning)
+        subnets = _with([each for each in self._best.subnets if each.origin != "evolved"], self._unbarred(specs))
         cost = gate.search_cost(len(self._brief.former), self._brief.looks)
         return not set(subnets) <= set(self._best.subnets) and self._try(subnets, cost)
 
@@ -81,7 +80,7 @@ class Selection:
         # Like any candidate, it reaches the network through a funge cell.
         (spec,) = decode(Genome([payload_of(find.spec)], [END], [END], [0], FIRST_RATES))
         new, before, live = Subnet(spec), self._best, self._best.subnets
-        parts = [part for part in map(Subnet, find.parts) if part.id not in self._brief.barred]
+        parts = self._unbarred(find.parts)
         others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
         if find.is_whole and new.id not in self._brief.barred:
             self._try_whole([*parts, new], find.cost)
@@ -140,6 +139,9 @@ class Selection:
         gains = -self._best.gains(losses)[first:]
         is_clear = gains.mean() > _DRIFT_GAIN and gate.certainty(gains) > 1.5
         return bool(is_clear or (self._labels > _DRIFT_LABELS and gains.sum() > 0))
+
+    def _unbarred(self, specs: tuple[str, ...]) -> list[Subnet]:
+        return [subnet for subnet in map(Subnet, specs) if subnet.id not in self._brief.barred]
 
     def _is_welcome(self, subnet: Subnet) -> bool:
         return subnet.id not in self._brief.barred and all(each.id != subnet.id for each in self._best.subnets)
