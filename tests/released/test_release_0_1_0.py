@@ -1,0 +1,79 @@
+"""Stores and exports that release 0.1.0 wrote must open, and go on as they would have there.
+
+This speaks only HTTP. The fixtures stand for users' files: never make them again with a later release.
+"""
+
+import json
+import lzma
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.released.make_fixtures import call, events_of, learn, prequential_loss, send_keyed, serving
+
+FIXTURES = Path(__file__).parent / "0.1.0"
+EXPECTED = json.loads(lzma.decompress((FIXTURES / "expected.json.xz").read_bytes()))
+LIVEGRAFT = shutil.which("livegraft", path=Path(sys.executable).parent) or "livegraft"
+
+
+@pytest.fixture(scope="module", params=EXPECTED)
+def opened(request, tmp_path_factory):
+    """The fixture's name, and a client of a server that holds its models, with the search off."""
+    folder = tmp_path_factory.mktemp(request.param)
+    files = folder / "files"
+    files.mkdir()
+    with tarfile.open(FIXTURES / f"{request.param}.tar.xz") as archive:
+        for member in archive:
+            (files / member.name).write_bytes(archive.extractfile(member).read())
+    with serving(folder / "data" if request.param == "exports" else files, LIVEGRAFT) as http:
+        if request.param == "exports":
+            for name in EXPECTED["exports"]:
+                call(http, "PUT", f"{name}/import", content=(files / f"{name}.livegraft").read_bytes())
+        yield request.param, http
+
+
+def assert_holds(found, expected, where):
+    """Later releases may add keys at any depth."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{where} lacks {key}"
+            assert_holds(found[key], value, f"{where}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for index, value in enumerate(expected):
+            assert_holds(found[index], value, f"{where}[{index}]")
+    else:
+        assert found == expected, where
+
+
+@pytest.mark.parametrize("model", EXPECTED["stopped"])
+def test_a_released_model_opens_and_goes_on(opened, model):
+    fixture, http = opened
+    expected = EXPECTED[fixture][model]
+    counts, awaited = expected["counts"], expected["awaited"]
+
+    status = call(http, "GET", model)
+    assert_holds(status, expected["settings"], "settings")
+    assert_holds(status, counts, "counts")
+
+    versions = expected["versions"]
+    if fixture == "exports":
+        # An import's only version is dated when it is imported.
+        versions = [{key: value for key, value in each.items() if key != "time"} for each in versions]
+    assert_holds(call(http, "GET", f"{model}/versions")["versions"], versions, "versions")
+    assert_holds(events_of(http, model), expected["events"], "events")
+    subnets = [{key: each[key] for key in ("id", "spec", "origin", "since")} for each in expected["subnets"]]
+    assert_holds(call(http, "GET", f"{model}/network")["subnets"], subnets, "subnets")
+
+    for receipt in expected["receipts"]:
+        assert_holds(send_keyed(http, model, receipt), receipt["reply"], receipt["key"])
+    assert_holds(call(http, "GET", model), counts, "counts after the repeats")
+
+    assert_holds(learn(http, model, awaited), {"learned": len(awaited), "duplicates": 0}, "late labels")
+    settled = {"rows_learned": counts["rows_learned"] + len(awaited), "pending": counts["pending"] - len(awaited)}
+    assert_holds(call(http, "GET", model), settled, "counts after the late labels")
+
+    assert prequential_loss(http, model, status["target"], expected["next_rows"]) <= 1.05 * expected["loss"]
