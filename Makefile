@@ -4,6 +4,8 @@ PORT ?= 8000
 PYTEST_ARGS ?= --numprocesses 2
 BIN := .venv/bin
 UV := $(BIN)/uv
+PARTS := builder evolver intake learner service
+TREE := .venv/tree
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraint pins/livegraft.txt
 
 .PHONY: demo test lint install kernels pins bench-serving
@@ -14,16 +16,19 @@ demo: kernels
 test: kernels .venv/.dev .venv-protocol/.installed
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+# mypy and import-linter read folders, so they are given links in the shape of the installed package.
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@rm -rf $(TREE)/livegraft && mkdir -p $(TREE)/livegraft
+	@ln -s $(abspath $(wildcard livegraft/*.py) $(PARTS)) $(TREE)/livegraft
+	cd $(TREE) && $(abspath $(BIN))/mypy --config-file $(abspath pyproject.toml)
+	cd $(TREE) && $(abspath $(BIN))/lint-imports --no-logo $(abspath pyproject.toml)
 
 install: .venv/.installed
 
 kernels: install
-	$(BIN)/python -m compileall -q builder evolver livegraft service
+	$(BIN)/python -m compileall -q livegraft $(PARTS)
 	$(BIN)/livegraft compile
 
 # Needs wrk, and DATA=the folder of the benchmark streams.

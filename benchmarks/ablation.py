@@ -20,10 +20,10 @@ from benchmarks.streams import (
     recorded_peers,
     suite,
 )
-from evolver import rounds
-from evolver.brief import Methods
-from service.backtest import backtest
-from service.model import warmup
+from livegraft.evolver import rounds
+from livegraft.evolver.brief import Methods
+from livegraft.learner import warmup
+from livegraft.learner.backtest import backtest
 
 # Each names the switches that it turns off. None is no search at all.
 VARIANTS = {

@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import FEATURES, PEERS, run_peer
 from benchmarks.streams import FLOOR, Stream, answers_of, as_history
-from builder.subnet import Subnet
-from service.backtest import backtest
+from livegraft.builder.subnet import Subnet
+from livegraft.learner.backtest import backtest
 
 REGIME, JUDGED = 4000, 2000
 NOISE = 0.3

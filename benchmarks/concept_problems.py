@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evolver.proposers.branching import PATIENCE, Trainer
+from livegraft.evolver.proposers.branching import PATIENCE, Trainer
 
 TEST_ROWS = 10_000
 TASKS = {

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks import peers
 from benchmarks.streams import add_suite_arguments, answers_of, as_history, suite
-from service.backtest import backtest
+from livegraft.learner.backtest import backtest
 
 STREAMS = "bike_hour", "nyc_taxi", "beijing_pm25"
 

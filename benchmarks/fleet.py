@@ -14,7 +14,7 @@ import polars as pl
 
 from benchmarks.reliability import ask, meanwhile, next_swap, predict, restart, servers, table, upload
 from benchmarks.usage import peak_megabytes
-from service.samples import load
+from livegraft.service.samples import load
 
 
 def swaps(start, size=10_000, hours=100):

@@ -17,9 +17,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.streams import add_suite_arguments, as_history, geometric_mean, suite
-from service.backtest import run_through
-from service.model.model import Model
-from service.model.warmup import compile_kernels
+from livegraft.learner.backtest import run_through
+from livegraft.learner.model import Model
+from livegraft.learner.warmup import compile_kernels
 
 STREAMS = "bike_hour", "etth1", "nyc_taxi", "beijing_pm25", "santafe_laser"
 STEPS, ORIGINS, CONTEXT = 24, 100, 2048

@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 
 from benchmarks.streams import add_suite_arguments, as_history, suite
-from service.backtest import backtest
+from livegraft.learner.backtest import backtest
 
 
 def measure(stream, **settings):

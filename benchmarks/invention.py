@@ -16,8 +16,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.streams import Stream, as_history, suite
-from service.backtest import backtest, search_once
-from service.model.model import Model
+from livegraft.learner.backtest import backtest, search_once
+from livegraft.learner.model import Model
 
 ROWS, STREAMS = 10_000, 10
 

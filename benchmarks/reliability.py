@@ -25,7 +25,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.usage import cpu_seconds, megabytes
-from service.model.track import DEFAULT_LABEL_WINDOW
+from livegraft.learner.track import DEFAULT_LABEL_WINDOW
 from tests.conftest import launch
 
 MODEL = "/v1/models/trial"

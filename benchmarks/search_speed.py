@@ -21,9 +21,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import scaled, table
 from benchmarks.streams import add_suite_arguments, as_history, suite
-from evolver import rounds
-from evolver.proposers import FITTERS
-from service.backtest import backtest
+from livegraft.evolver import rounds
+from livegraft.evolver.proposers import FITTERS
+from livegraft.learner.backtest import backtest
 
 ROWS = 8000
 NEAT_GENERATIONS = 5

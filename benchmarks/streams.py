@@ -107,10 +107,10 @@ def run_command(stream, *options):
 
 def as_history(stream, **settings):
     """The batch and the settings that the command would make of it, for a backtest in this process."""
-    from service.intake.batch import Schema
-    from service.intake.convert import convert
-    from service.intake.files import form_of_path, read_table
-    from service.settings import Settings
+    from livegraft.intake.batch import Schema
+    from livegraft.intake.convert import convert
+    from livegraft.intake.files import form_of_path, read_table
+    from livegraft.intake.settings import Settings
 
     settings = Settings(
         target=stream.target,

@@ -6,12 +6,13 @@ import os
 import re
 from collections import namedtuple
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
@@ -27,19 +28,33 @@ _OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True, "no_c
 # No reference counts, and so no allocation: they would cost more than most modules do.
 _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
 _ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from ((?:builder|evolver|service)[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from livegraft\.((?:builder|evolver|intake|learner)[\w.]*) import", re.MULTILINE)
+
+
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Files machine code under its source alone, so that every copy of a release shares it."""
+
+    def get_cache_path(self) -> str:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        # numba misses an edit to a callee in another file, so the folder is named for all that a file imports.
+        return str(home / "livegraft" / _fingerprint(Path(self._py_file)))
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
+        return cls(function, file)
+
+
+class _Files(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        # numba misses an edit to a callee in another file, so the folder is named for all that a file imports.
-        folder = home / "livegraft" / _fingerprint(Path(function.__code__.co_filename))
-        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            super().__init__(function)
-        finally:
-            numba.config.CACHE_DIR = before
+    _impl_class = _Files
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # Where the cache cannot be written, the next start compiles again.
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first import its whole compiler, which is a third of a start. Only its runtime is needed."""

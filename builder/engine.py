@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from builder.compiled import Indexes, Numbers, Signals, bounded, inline, kernel
-from builder.direct import direct
-from builder.entries import Label, Step
-from builder.history import forget, record_label, record_step
-from builder.interpreter import SLOTS, Span, run_span
-from builder.kinds.contract import LABEL, LESSON_WIDTH, Frame
-from builder.network import Network
-from builder.readout import Readout, learn, predict
-from builder.scales import Target, label_signal, units
-from builder.sources import read_sources
-from builder.vectors import WIDTH
-from builder.wiring import NOISE_CELL
+from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, inline, kernel
+from livegraft.builder.direct import direct
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.history import forget, record_label, record_step
+from livegraft.builder.interpreter import SLOTS, Span, run_span
+from livegraft.builder.kinds.contract import LABEL, LESSON_WIDTH, Frame
+from livegraft.builder.network import Network
+from livegraft.builder.readout import Readout, learn, predict
+from livegraft.builder.scales import Target, label_signal, units
+from livegraft.builder.sources import read_sources
+from livegraft.builder.vectors import WIDTH
+from livegraft.builder.wiring import NOISE_CELL
 
 # Read-only rows go through the modules this many at a time.
 _TILE = 2 * WIDTH

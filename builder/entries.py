@@ -3,7 +3,7 @@
 A step holds what was known when its row was predicted, so a replay cannot see ahead.
 """
 
-from builder.compiled import constants
+from livegraft.builder.compiled import constants
 
 
 @constants

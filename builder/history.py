@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from builder.compiled import Numbers, bounded, inline, kernel, routine
-from builder.entries import NOBODY, Label, Step
+from livegraft.builder.compiled import Numbers, bounded, inline, kernel, routine
+from livegraft.builder.entries import NOBODY, Label, Step
 
 _SLOT, _VALUE = range(2)
 _SEASONS_TRIED = 3

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from builder.compiled import Indexes, inline, kernel, routine
-from builder.kinds import KINDS
-from builder.kinds.contract import COLUMN, DUE, LABEL, Frame, Kind, Module
-from builder.kinds.memory import CARRY
-from builder.vectors import WIDTH
+from livegraft.builder.compiled import Indexes, inline, kernel, routine
+from livegraft.builder.kinds import KINDS
+from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL, Frame, Kind, Module
+from livegraft.builder.kinds.memory import CARRY
+from livegraft.builder.vectors import WIDTH
 
 # A module is a row of int32. CYCLE counts the modules of the cycle that starts with it, or is 0.
 KIND, INPUTS, WIRES, OUTPUT, ARGS, STATE, TABLE, SLOTS, CYCLE, MODULE_WIDTH = range(10)

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from builder.compiled import Indexes
-from builder.errors import SpecError
-from builder.interpreter import KIND, OUTPUT, RUNNABLE
-from builder.kinds.memory import CARRY
-from builder.scales import Scales
-from builder.sources import bind
-from builder.subnet import Subnet
-from builder.wiring import Placed, Wiring
+from livegraft.builder.compiled import Indexes
+from livegraft.builder.errors import SpecError
+from livegraft.builder.interpreter import KIND, OUTPUT, RUNNABLE
+from livegraft.builder.kinds.memory import CARRY
+from livegraft.builder.scales import Scales
+from livegraft.builder.sources import bind
+from livegraft.builder.subnet import Subnet
+from livegraft.builder.wiring import Placed, Wiring
 
 MAX_SUBNETS = 128
 MAX_MODULES = 8192

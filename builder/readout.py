@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, view
-from builder.kinds.contract import COLUMN, DUE, LABEL
-from builder.scales import SATURATION, Scales, class_of
+from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, view
+from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL
+from livegraft.builder.scales import SATURATION, Scales, class_of
 
 # For each filter: how much of the past it keeps at each label, and the prior variance of a weight.
 NUMBER_BANK = ((1.0, 0.3), (0.9992, 0.1), (0.985, 0.1))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from builder.columns import Column
-from builder.compiled import clip, inline
+from livegraft.builder.columns import Column
+from livegraft.builder.compiled import clip, inline
 
 # No input or label counts for more than this many spreads.
 SATURATION = 64.0

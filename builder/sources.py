@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from builder.columns import CODE_RANGE, category_code
-from builder.compiled import Numbers, Signals, clip, constants, inline, kernel
-from builder.entries import Label, Step
-from builder.errors import SpecError
-from builder.history import recall, record_label, record_step
-from builder.scales import SATURATION, Scales, Target, label_signal
+from livegraft.builder.columns import CODE_RANGE, category_code
+from livegraft.builder.compiled import Numbers, Signals, clip, constants, inline, kernel
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.errors import SpecError
+from livegraft.builder.history import recall, record_label, record_step
+from livegraft.builder.scales import SATURATION, Scales, Target, label_signal
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
 _STEPS_AT_ONCE = 128

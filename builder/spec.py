@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from builder.compiled import Signals
-from builder.errors import SpecError
-from builder.kinds import KINDS
-from builder.kinds.contract import Kind, Shape, whole, within
-from builder.sources import SOURCES
+from livegraft.builder.compiled import Signals
+from livegraft.builder.errors import SpecError
+from livegraft.builder.kinds import KINDS
+from livegraft.builder.kinds.contract import Kind, Shape, whole, within
+from livegraft.builder.sources import SOURCES
 
 FORMAT = 1
 MAX_SPEC_LENGTH = 1 << 20

@@ -4,8 +4,8 @@ import functools
 import hashlib
 from dataclasses import dataclass
 
-from builder.sources import DAY, SOURCES, WEEK, YEAR
-from builder.spec import Argument, Token, parse, print_spec
+from livegraft.builder.sources import DAY, SOURCES, WEEK, YEAR
+from livegraft.builder.spec import Argument, Token, parse, print_spec
 
 _LISTED = 7
 _MAX_WORDS = 300

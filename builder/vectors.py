@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from builder.compiled import Signals
+from livegraft.builder.compiled import Signals
 
 WIDTH = 32
 

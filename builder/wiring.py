@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from builder.compiled import Indexes, Numbers, Signals
-from builder.errors import SpecError
-from builder.interpreter import CODES, CYCLE, MODULE_WIDTH, STATE
-from builder.kinds.contract import SCRATCH, Frame
-from builder.kinds.memory import BACK, CARRY
-from builder.scales import Scales
-from builder.sources import SOURCE_WIDTH, bind
-from builder.spec import Token, print_spec
-from builder.vectors import WIDTH
+from livegraft.builder.compiled import Indexes, Numbers, Signals
+from livegraft.builder.errors import SpecError
+from livegraft.builder.interpreter import CODES, CYCLE, MODULE_WIDTH, STATE
+from livegraft.builder.kinds.contract import SCRATCH, Frame
+from livegraft.builder.kinds.memory import BACK, CARRY
+from livegraft.builder.scales import Scales
+from livegraft.builder.sources import SOURCE_WIDTH, bind
+from livegraft.builder.spec import Token, print_spec
+from livegraft.builder.vectors import WIDTH
 
 # The readout keeps each stream's noise in the first cell of its state.
 NOISE_CELL = 0

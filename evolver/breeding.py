@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from builder.compiled import Signals
-from builder.spec import parse
-from evolver.brief import Methods
-from evolver.funge import Genome, decode
-from evolver.residual import Residual
-from evolver.teams import team_credit
-from evolver.variation import Breeder
+from livegraft.builder.compiled import Signals
+from livegraft.builder.spec import parse
+from livegraft.evolver.brief import Methods
+from livegraft.evolver.funge import Genome, decode
+from livegraft.evolver.residual import Residual
+from livegraft.evolver.teams import team_credit
+from livegraft.evolver.variation import Breeder
 
 POPULATION = 32
 _LUCK = 2.0

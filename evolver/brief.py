@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from builder.subnet import Subnet
-from evolver.challenger import Challenger
-from evolver.funge import Genome
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.funge import Genome
 
 
 @dataclass(frozen=True)

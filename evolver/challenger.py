@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from builder.network import Network
-from builder.readout import Readout, blank_readout
-from builder.scales import Scales
-from builder.subnet import Subnet
-from evolver.trial import Trial
+from livegraft.builder.network import Network
+from livegraft.builder.readout import Readout, blank_readout
+from livegraft.builder.scales import Scales
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.trial import Trial
 
 _LEARNED = ("scaling", "weights", "covariance", "forgotten", "bank", "tally")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from builder.spec import parse, word
+from livegraft.builder.spec import parse, word
 
 CELLS = 24
 END = -1

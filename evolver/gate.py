@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from builder.compiled import Numbers
-from evolver.trial import held_back_from
+from livegraft.builder.compiled import Numbers
+from livegraft.evolver.trial import held_back_from
 
 # A table this small has no rows to spare: the evidence of all of them decides.
 SMALL_TABLE = 600

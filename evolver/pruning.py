@@ -4,10 +4,10 @@ from itertools import permutations
 
 import numpy as np
 
-from builder.kinds.relations import KINDS as RELATIONS
-from builder.subnet import Subnet
-from evolver.trial import Trial
-from evolver.worth import Posterior
+from livegraft.builder.kinds.relations import KINDS as RELATIONS
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.worth import Posterior
 
 MAX_EVOLVED = 48
 # The nats that a subnet must be worth, and half a nat more for each further output.

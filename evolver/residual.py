@@ -6,13 +6,13 @@ part of its outputs that the live features lack. Any team's gain is then a small
 
 import numpy as np
 
-from builder.compiled import Indexes, Signals, inline, kernel
-from builder.readout import GAIN
-from builder.spec import parse
-from builder.wiring import Wiring
-from evolver.gate import searchable
-from evolver.trial import Trial
-from evolver.window import Rows
+from livegraft.builder.compiled import Indexes, Signals, inline, kernel
+from livegraft.builder.readout import GAIN
+from livegraft.builder.spec import parse
+from livegraft.builder.wiring import Wiring
+from livegraft.evolver.gate import searchable
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.window import Rows
 
 # What is left of a signal below this share of its squared length is rounding.
 _ROUNDING = 1e-10

@@ -8,24 +8,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from builder.entries import Label
-from builder.subnet import Subnet
-from evolver.breeding import POPULATION, Brood
-from evolver.brief import Brief, Outcome
-from evolver.challenger import Challenger
-from evolver.funge import Genome
-from evolver.proposers.branching import Trainer
-from evolver.proposers.clues import clues
-from evolver.proposers.find import Find
-from evolver.proposers.usual import earlier_seasons, seasonal_specs, usual_specs
-from evolver.residual import Residual
-from evolver.selection import Selection
-from evolver.survey import Survey
-from evolver.trial import Trial
-from evolver.variation import MAX_STARTS, Breeder
-from evolver.vocabulary import Vocabulary
-from evolver.warmup import small_round
-from evolver.window import Replay, Rows, Window
+from livegraft.builder.entries import Label
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.breeding import POPULATION, Brood
+from livegraft.evolver.brief import Brief, Outcome
+from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.funge import Genome
+from livegraft.evolver.proposers.branching import Trainer
+from livegraft.evolver.proposers.clues import clues
+from livegraft.evolver.proposers.find import Find
+from livegraft.evolver.proposers.usual import earlier_seasons, seasonal_specs, usual_specs
+from livegraft.evolver.residual import Residual
+from livegraft.evolver.selection import Selection
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.variation import MAX_STARTS, Breeder
+from livegraft.evolver.vocabulary import Vocabulary
+from livegraft.evolver.warmup import small_round
+from livegraft.evolver.window import Replay, Rows, Window
 
 Work = TypeVar("Work")
 

@@ -5,22 +5,22 @@ Each change is replayed in full and has to pass the gate on its own.
 
 import numpy as np
 
-from builder.compiled import Numbers
-from builder.entries import Label
-from builder.errors import SpecError
-from builder.subnet import Subnet
-from evolver import gate
-from evolver.brief import Brief
-from evolver.challenger import Challenger
-from evolver.funge import END, Genome, decode, payload_of
-from evolver.proposers import FITTERS
-from evolver.proposers.find import Evidence, Find
-from evolver.pruning import MAX_EVOLVED, RENT, relations, worth_keeping
-from evolver.residual import Residual
-from evolver.survey import Survey
-from evolver.teams import best_team
-from evolver.trial import Trial, held_back_from
-from evolver.variation import FIRST_RATES
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import Label
+from livegraft.builder.errors import SpecError
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver import gate
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.funge import END, Genome, decode, payload_of
+from livegraft.evolver.proposers import FITTERS
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.pruning import MAX_EVOLVED, RENT, relations, worth_keeping
+from livegraft.evolver.residual import Residual
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.teams import best_team
+from livegraft.evolver.trial import Trial, held_back_from
+from livegraft.evolver.variation import FIRST_RATES
 
 _TEAM_SIZE = 12
 # Nats a label that a subnet must bring, however many labels there are.

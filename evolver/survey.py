@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from builder.columns import Column, category_code
-from builder.compiled import Numbers
-from builder.entries import Step
-from builder.sources import DAY, WEEK, YEAR
-from builder.spec import word
-from evolver.brief import Brief
-from evolver.trial import Trial
+from livegraft.builder.columns import Column, category_code
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import Step
+from livegraft.builder.sources import DAY, WEEK, YEAR
+from livegraft.builder.spec import word
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.trial import Trial
 
 # The memory of drawers that forget nothing.
 LIFELONG = 1_000_000

@@ -5,8 +5,8 @@
 
 import numpy as np
 
-from builder.compiled import Signals
-from evolver.window import Rows
+from livegraft.builder.compiled import Signals
+from livegraft.evolver.window import Rows
 
 TEAM_SIZE = 6
 _TEAMS_EACH = 8

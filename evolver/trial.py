@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from builder.compiled import Numbers
-from builder.entries import FLOOR, Label
-from builder.kinds.committees import KINDS as COMMITTEES
-from builder.network import Network
-from builder.readout import CENTRE, GAIN, blank_readout, replay_readout
-from builder.scales import SATURATION
-from builder.subnet import Subnet
-from evolver.window import Replay, label_spreads
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import FLOOR, Label
+from livegraft.builder.kinds.committees import KINDS as COMMITTEES
+from livegraft.builder.network import Network
+from livegraft.builder.readout import CENTRE, GAIN, blank_readout, replay_readout
+from livegraft.builder.scales import SATURATION
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.window import Replay, label_spreads
 
 # A miss counts in full up to this many root mean squares, and not at all beyond the second.
 _HUBER, _WILD = 4.0, 60.0

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from random import Random
 from typing import TypeVar
 
-from builder.errors import SpecError
-from builder.kinds.layers import BUMP, RELU, TANH
-from builder.spec import parse, word
-from evolver.funge import Payload
-from evolver.survey import LIFELONG, Survey
+from livegraft.builder.errors import SpecError
+from livegraft.builder.kinds.layers import BUMP, RELU, TANH
+from livegraft.builder.spec import parse, word
+from livegraft.evolver.funge import Payload
+from livegraft.evolver.survey import LIFELONG, Survey
 
 Choice = TypeVar("Choice")
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from builder.columns import Column
-from builder.entries import Label, Step
-from builder.scales import Scales, Target
-from evolver.brief import Brief
-from evolver.proposers import FITTERS
-from evolver.window import Window
+from livegraft.builder.columns import Column
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.scales import Scales, Target
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.proposers import FITTERS
+from livegraft.evolver.window import Window
 
 _ROWS = 128
 

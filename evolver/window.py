@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from builder.compiled import Numbers, Signals, kernel
-from builder.entries import Label, Step
-from builder.history import blank_history
-from builder.interpreter import run_columns
-from builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
-from builder.scales import Scales, Target, label_signal, units
-from builder.sources import DAY, SIGNAL, WEEK, YEAR, replay_sources
-from builder.spec import parse
-from builder.wiring import Wiring
+from livegraft.builder.compiled import Numbers, Signals, kernel
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.history import blank_history
+from livegraft.builder.interpreter import run_columns
+from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
+from livegraft.builder.scales import Scales, Target, label_signal, units
+from livegraft.builder.sources import DAY, SIGNAL, WEEK, YEAR, replay_sources
+from livegraft.builder.spec import parse
+from livegraft.builder.wiring import Wiring
 
 Rows = NDArray[np.intp]
 

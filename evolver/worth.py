@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from builder.compiled import Numbers
-from builder.network import Network
-from builder.readout import Readout
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.network import Network
+from livegraft.builder.readout import Readout
 
 # The filters that are asked: the quickest is unsure of everything.
 _SETTLED = 2

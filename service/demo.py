@@ -16,10 +16,10 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from livegraft import Client, LivegraftError, Model
-from service import plain_words
-from service.cli.terminal import COMPILING, note, progress, say, say_all
-from service.errors import Refused
-from service.serve import ServeOptions, serve
+from livegraft.intake.errors import Refused
+from livegraft.service import plain_words
+from livegraft.service.cli.terminal import COMPILING, note, progress, say, say_all
+from livegraft.service.serve import ServeOptions, serve
 
 ROWS_PER_RULE = 6_000
 ROWS_PER_SECOND = 500

@@ -6,8 +6,8 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 
-from service.errors import Refused
-from service.limits import MAX_STREAMS
+from livegraft.intake.errors import Refused
+from livegraft.intake.limits import MAX_STREAMS
 
 Tables = dict[str, pl.DataFrame]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from service.errors import Refused
+from livegraft.intake.errors import Refused
 
 _FITS_A_HEADER = re.compile(r"[!-~]*")
 
@@ -39,7 +39,7 @@ def serve(options: ServeOptions, on_ready: Callable[[str], None] | None = None) 
     _check_tokens(options.token.get_secret_value(), options.read_token.get_secret_value())
     with _listen(options) as listener:
         # Imported late, so that a wrong option is reported at once.
-        from service.http.server import run
+        from livegraft.service.http.server import run
 
         run(options, listener, on_ready)
 

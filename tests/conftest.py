@@ -15,9 +15,9 @@ import pytest
 # The first start compiles the kernels.
 START_SECONDS = 240
 SERVE = """
-import service.limits
-vars(service.limits).update({limits})
-from service.serve import ServeOptions, serve
+from livegraft.intake import limits
+vars(limits).update({limits})
+from livegraft.service.serve import ServeOptions, serve
 serve(ServeOptions())
 """
 
@@ -57,7 +57,7 @@ class StartFailed(Exception):
 
 
 def launch(folder, preexec_fn=None, limits=None, **options):
-    """`limits` replaces values of service/limits.py, to bring a bound within reach of a quick test."""
+    """`limits` replaces values of intake/limits.py, to bring a bound within reach of a quick test."""
     options = {"port": 0, "evolvers": 0, "data": folder / "data"} | options
     environment = {key: value for key, value in os.environ.items() if not key.startswith("LIVEGRAFT_")}
     environment |= {f"LIVEGRAFT_{key.upper()}": str(value) for key, value in options.items()}

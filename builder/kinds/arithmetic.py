@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from builder.compiled import inline
-from builder.kinds.contract import Frame, Kind, Module, Shape, limited, within
+from livegraft.builder.compiled import inline
+from livegraft.builder.kinds.contract import Frame, Kind, Module, Shape, limited, within
 
 
 @inline

@@ -6,8 +6,8 @@ for each input. The root comes first, with 0 for its parent, and every other nod
 
 import math
 
-from builder.compiled import Signals, inline, routine
-from builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, counted, gather, limited, whole
+from livegraft.builder.compiled import Signals, inline, routine
+from livegraft.builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, counted, gather, limited, whole
 
 MAX_NODES = 256
 PARENT, BIAS, WEIGHTS = range(3)

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from builder.compiled import Signals, inline, routine, view
-from builder.errors import SpecError
-from builder.kinds.contract import (
+from livegraft.builder.compiled import Signals, inline, routine, view
+from livegraft.builder.errors import SpecError
+from livegraft.builder.kinds.contract import (
     MAX_INPUTS,
     MAX_UNITS,
     Frame,
@@ -24,8 +24,8 @@ from builder.kinds.contract import (
     vote_width,
     whole,
 )
-from builder.kinds.layers import squash
-from builder.vectors import WIDTH, Vector, add_product, load, repeat, store, where_above
+from livegraft.builder.kinds.layers import squash
+from livegraft.builder.vectors import WIDTH, Vector, add_product, load, repeat, store, where_above
 
 MEMBERS = 3
 MAX_DEPTH = 8

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from builder.compiled import Indexes, Numbers, Signals, clip, inline, view
-from builder.errors import SpecError
-from builder.vectors import WIDTH
+from livegraft.builder.compiled import Indexes, Numbers, Signals, clip, inline, view
+from livegraft.builder.errors import SpecError
+from livegraft.builder.vectors import WIDTH
 
 MAX_INPUTS = 512
 MAX_UNITS = 128

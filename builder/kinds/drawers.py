@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from builder.compiled import Signals, bounded, inline
-from builder.kinds.contract import Frame, Kind, Module, Shape, read, vote_width, whole, within
-from builder.scales import class_of
+from livegraft.builder.compiled import Signals, bounded, inline
+from livegraft.builder.kinds.contract import Frame, Kind, Module, Shape, read, vote_width, whole, within
+from livegraft.builder.scales import class_of
 
 MAX_KEYS = 8
 # A slot is a tag, a count, and then a mean, or a count for each class. Two classes need only the second's.

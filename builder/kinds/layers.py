@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from builder.compiled import Signals, inline, view
-from builder.kinds.contract import (
+from livegraft.builder.compiled import Signals, inline, view
+from livegraft.builder.kinds.contract import (
     MAX_INPUTS,
     MAX_UNITS,
     Frame,

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from builder.compiled import bounded, inline
-from builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, limited, read, whole, within
+from livegraft.builder.compiled import bounded, inline
+from livegraft.builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, limited, read, whole, within
 
 MAX_LAG = 1024
 _MAX_STREAK = 1000

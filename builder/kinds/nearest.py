@@ -5,9 +5,9 @@ The table has a line of `size` numbers for each input, one for the labels, and o
 
 import math
 
-from builder.compiled import Signals, bounded, inline, view
-from builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, counted, read, vote_width, whole
-from builder.scales import class_of
+from livegraft.builder.compiled import Signals, bounded, inline, view
+from livegraft.builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, counted, read, vote_width, whole
+from livegraft.builder.scales import class_of
 
 MAX_PROTOTYPES = 4096
 _FAR = 1e4

@@ -5,9 +5,9 @@ Each gives 1 or 0, or a count, so a relation can be the input of another.
 
 import numpy as np
 
-from builder.compiled import inline
-from builder.errors import SpecError
-from builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, read, whole
+from livegraft.builder.compiled import inline
+from livegraft.builder.errors import SpecError
+from livegraft.builder.kinds.contract import MAX_INPUTS, Frame, Kind, Module, Shape, read, whole
 
 MAX_PIECES = 16
 # The arguments of a pattern, and the three that each of its pieces then has.

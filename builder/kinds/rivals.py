@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from builder.compiled import Signals, bounded, inline, routine
-from builder.kinds.contract import Frame, Kind, Module, Shape, limited, read, vote_width, whole
-from builder.scales import class_of
+from livegraft.builder.compiled import Signals, bounded, inline, routine
+from livegraft.builder.kinds.contract import Frame, Kind, Module, Shape, limited, read, vote_width, whole
+from livegraft.builder.scales import class_of
 
 MAX_RIVALS = 16
 # A question has this many drawers. Answers that come when all are taken share the last.

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from builder.compiled import Signals, kernel
+from livegraft.builder.compiled import Signals, kernel
 
 
 class Adam:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from builder.compiled import Indexes, Numbers, Signals, kernel
-from builder.kinds.branching import WORK_WIDTH, winning_leaf
-from builder.spec import parse, rounded, word
-from evolver.gate import searchable
-from evolver.proposers.find import Evidence, Find
-from evolver.survey import Survey
-from evolver.window import Rows
+from livegraft.builder.compiled import Indexes, Numbers, Signals, kernel
+from livegraft.builder.kinds.branching import WORK_WIDTH, winning_leaf
+from livegraft.builder.spec import parse, rounded, word
+from livegraft.evolver.gate import searchable
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.window import Rows
 
 _MAX_INPUTS, _MAX_TASKS, _MAX_ROWS, _MAX_NODES = 24, 6, 4096, 31
 # The shape is searched on a sample, and the leaves are then fitted to all rows.

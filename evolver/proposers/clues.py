@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from builder.compiled import Signals
-from builder.spec import word
-from evolver.residual import row_weights
-from evolver.survey import Survey
-from evolver.trial import Trial
+from livegraft.builder.compiled import Signals
+from livegraft.builder.spec import word
+from livegraft.evolver.residual import row_weights
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.trial import Trial
 
 _MAX_SIGNALS, _MAX_LAG, _ROWS = 32, 256, 4096
 # How many of each kind are proposed, of those that stand out by this many standard errors.

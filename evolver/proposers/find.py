@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolver.brief import Brief
-from evolver.survey import Survey
-from evolver.trial import Trial
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.trial import Trial
 
 
 @dataclass(frozen=True)

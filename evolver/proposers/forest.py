@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from builder.compiled import Indexes, Signals, inline, kernel, routine
-from builder.kinds.committees import MEMBERS
-from builder.spec import rounded
-from evolver.proposers.find import Evidence, Find
-from evolver.proposers.lesson import Lesson, classes_seen, committee_inputs, lesson_from
+from livegraft.builder.compiled import Indexes, Signals, inline, kernel, routine
+from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.spec import rounded
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.proposers.lesson import Lesson, classes_seen, committee_inputs, lesson_from
 
 Bins = NDArray[np.uint8]
 

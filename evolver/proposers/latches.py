@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from evolver.proposers.find import Evidence, Find
-from evolver.residual import Residual
-from evolver.trial import Trial
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.residual import Residual
+from livegraft.evolver.trial import Trial
 
 # An event is on in at most this share of the rows.
 _RARE = 0.2

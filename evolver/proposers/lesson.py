@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from builder.compiled import Numbers, Signals
-from builder.entries import FLOOR, Label
-from builder.kinds.committees import MEMBERS
-from builder.spec import word
-from evolver.survey import Survey, drawers
-from evolver.trial import Trial, held_back_from
-from evolver.window import Replay, Rows
+from livegraft.builder.compiled import Numbers, Signals
+from livegraft.builder.entries import FLOOR, Label
+from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.spec import word
+from livegraft.evolver.survey import Survey, drawers
+from livegraft.evolver.trial import Trial, held_back_from
+from livegraft.evolver.window import Replay, Rows
 
 MIN_LABELS = 100
 # No error counts for more than this many usual ones.

@@ -1,6 +1,6 @@
 """Gives each common value of a column a weight of its own. One by one they would be too weak to find."""
 
-from evolver.proposers.find import Evidence, Find
+from livegraft.evolver.proposers.find import Evidence, Find
 
 _MAX_FLAGS = 40
 

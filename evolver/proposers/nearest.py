@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from builder.spec import rounded, word
-from evolver.proposers.find import Evidence, Find
+from livegraft.builder.spec import rounded, word
+from livegraft.evolver.proposers.find import Evidence, Find
 
 _MAX_INPUTS = 48
 # Prototypes times inputs: what one row costs.

@@ -4,14 +4,14 @@ import itertools
 
 import numpy as np
 
-from builder.compiled import Numbers, Signals, kernel
-from builder.kinds.committees import MEMBERS
-from builder.kinds.layers import squash, squash_slope
-from builder.spec import rounded
-from evolver.proposers.adam import Adam
-from evolver.proposers.find import Evidence, Find
-from evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
-from evolver.window import Rows
+from livegraft.builder.compiled import Numbers, Signals, kernel
+from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.kinds.layers import squash, squash_slope
+from livegraft.builder.spec import rounded
+from livegraft.evolver.proposers.adam import Adam
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
+from livegraft.evolver.window import Rows
 
 # Units of the two hidden layers; many classes need more.
 _UNITS, _UNITS_FOR_MANY, _MANY = (32, 16), (64, 32), 8

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from builder.compiled import Numbers, Signals, inline, kernel
-from builder.kinds.layers import LINEAR, squash, squash_slope
-from builder.spec import rounded, word
-from evolver.proposers.adam import Adam
-from evolver.proposers.find import Evidence, Find
-from evolver.survey import Survey
-from evolver.trial import Trial, held_back_from
+from livegraft.builder.compiled import Numbers, Signals, inline, kernel
+from livegraft.builder.kinds.layers import LINEAR, squash, squash_slope
+from livegraft.builder.spec import rounded, word
+from livegraft.evolver.proposers.adam import Adam
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.trial import Trial, held_back_from
 
 UNITS = 8
 _MIN_LABELS, _MAX_ROWS = 1000, 1 << 15

@@ -2,9 +2,9 @@
 
 from itertools import combinations
 
-from builder.kinds.memory import MAX_LAG
-from builder.spec import word
-from evolver.survey import LIFELONG, Survey, drawers
+from livegraft.builder.kinds.memory import MAX_LAG
+from livegraft.builder.spec import word
+from livegraft.evolver.survey import LIFELONG, Survey, drawers
 
 _FEW_COLUMNS, _MAX_COLUMNS = 8, 24
 

@@ -6,6 +6,6 @@ commands take to finish.
 
 
 def main() -> None:
-    from service.cli.app import run
+    from livegraft.service.cli.app import run
 
     run()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from service.cli import backtest, local, remote
-from service.cli.terminal import note
-from service.errors import Refused
+from livegraft.intake.errors import Refused
+from livegraft.service.cli import backtest, local, remote
+from livegraft.service.cli.terminal import note
 
 app = typer.Typer(
     help="A prediction service that evolves its own recurrent network while it serves.",

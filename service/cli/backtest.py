@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from service import plain_words
-from service.cli.predictions_csv import write_predictions
-from service.cli.setting_options import takes_settings, validated
-from service.cli.terminal import COMPILING, progress, say_all
-from service.errors import Refused
+from livegraft.intake.errors import Refused
+from livegraft.service import plain_words
+from livegraft.service.cli.predictions_csv import write_predictions
+from livegraft.service.cli.setting_options import takes_settings, validated
+from livegraft.service.cli.terminal import COMPILING, progress, say_all
 
 if TYPE_CHECKING:
-    from service.backtest import Backtest
-    from service.intake.batch import Batch
-    from service.settings import Settings
+    from livegraft.intake.batch import Batch
+    from livegraft.intake.settings import Settings
+    from livegraft.learner.backtest import Backtest
 
 # The matrices are small: more threads would spin, and cost more CPU time than they save.
 _THREAD_COUNTS = "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"
@@ -42,21 +42,21 @@ def backtest(
     if "target" not in given:
         raise Refused("say which column to predict with --target")
 
-    from service.settings import Settings
+    from livegraft.intake.settings import Settings
 
     settings = validated(Settings, given)
     history, unseen, inferred = _read(file, test, settings)
     if not as_json:
         say_all([*inferred, ""])
     with progress(f"Backtesting {file.name}", len(history), at_first=COMPILING) as advance:
-        from service.backtest import backtest as run
+        from livegraft.learner.backtest import backtest as run
 
         result = run(history, settings, evolve=not no_evolve, test=unseen, horizon=horizon, progress=advance)
 
     if predictions:
         _write_predictions(predictions, result, history if unseen is None else unseen)
     if report:
-        from service.dashboard.report import render
+        from livegraft.service.dashboard.report import render
 
         report.write_text(render(file.name, result, inferred), encoding="utf-8")
     if as_json:
@@ -69,10 +69,10 @@ def backtest(
 
 def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch", "Batch | None", list[str]]:
     """The rows to learn, the rows to test on, and what was inferred."""
-    from service.intake.batch import Schema
-    from service.intake.convert import convert
-    from service.intake.files import form_of_path, read_table
-    from service.intake.summary import summarise
+    from livegraft.intake.batch import Schema
+    from livegraft.intake.convert import convert
+    from livegraft.intake.files import form_of_path, read_table
+    from livegraft.intake.summary import summarise
 
     table = read_table(file.read_bytes(), form_of_path(file))
     history = convert(table, settings, Schema(), "learn")
@@ -83,7 +83,7 @@ def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch",
 
 
 def _write_predictions(path: Path, result: "Backtest", predicted: "Batch") -> None:
-    from service.model.answers import as_json
+    from livegraft.learner.answers import as_json
 
     oldest_first = as_json(result.answers)
     with path.open("w", encoding="utf-8", newline="") as out:

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from service.cli.setting_options import validated
-from service.cli.terminal import COMPILING, progress, say
-from service.errors import Refused
+from livegraft.intake.errors import Refused
+from livegraft.service.cli.setting_options import validated
+from livegraft.service.cli.terminal import COMPILING, progress, say
 
 Port = Annotated[int | None, typer.Option(metavar="P", help="8000 by default; 0 picks a free one.")]
 
@@ -30,7 +30,7 @@ def serve(
     """Serve models over HTTP. Each option is also a variable, such as LIVEGRAFT_PORT."""
     given = {name: value for name, value in locals().items() if value is not None}
 
-    from service import serve as server
+    from livegraft.service import serve as server
 
     server.serve(validated(server.ServeOptions, given))
 
@@ -40,8 +40,8 @@ def demo(
     seconds: Annotated[float | None, _option("S", "Stop after this long, not at Ctrl-C.")] = None,
 ) -> None:
     """Watch a model adapt to a simulated stream."""
-    from service.demo import run_demo
-    from service.serve import ServeOptions
+    from livegraft.service.demo import run_demo
+    from livegraft.service.serve import ServeOptions
 
     run_demo(validated(ServeOptions, {} if port is None else {"port": port}).port, seconds)
 
@@ -53,7 +53,7 @@ def sample(
     ] = None,
 ) -> None:
     """Write simulated files to try things on, into this folder."""
-    from service.samples import SAMPLES
+    from livegraft.service.samples import SAMPLES
 
     tables = SAMPLES[name](size) if size else SAMPLES[name]()
     for file in tables:
@@ -67,8 +67,8 @@ def sample(
 def compile_() -> None:
     """Compile the kernels now, so that the first start is as quick as later ones."""
     with progress(COMPILING):
-        from evolver import rounds
-        from service.model import warmup
+        from livegraft.evolver import rounds
+        from livegraft.learner import warmup
 
         warmup.compile_kernels()
         rounds.compile_kernels()

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from service import plain_words
-from service.cli.predictions_csv import write_predictions
-from service.cli.setting_options import takes_settings
-from service.cli.terminal import note, progress, say, say_all
-from service.errors import Refused
+from livegraft.intake.errors import Refused
+from livegraft.service import plain_words
+from livegraft.service.cli.predictions_csv import write_predictions
+from livegraft.service.cli.setting_options import takes_settings
+from livegraft.service.cli.terminal import note, progress, say, say_all
 
 if TYPE_CHECKING:
     from livegraft import Client, File, Model, Prediction

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
-from service.errors import Refused
-from service.intake.cells import typed
+from livegraft.intake.cells import typed
+from livegraft.intake.errors import Refused
 
 T = TypeVar("T")
 Names = list[str] | None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from plotly.offline import get_plotlyjs
 
-from service.backtest import Backtest
+from livegraft.learner.backtest import Backtest
 
 _FOLDER = Path(__file__).parent
 _RECENT_ROWS = 500

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from service.errors import Busy
-from service.limits import MAX_WAITING_REQUESTS
-from service.model.model import Model
+from livegraft.intake.errors import Busy
+from livegraft.intake.limits import MAX_WAITING_REQUESTS
+from livegraft.learner.model import Model
 
 _Queue = list[asyncio.Future[None]]
 

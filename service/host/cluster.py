@@ -9,8 +9,8 @@ from typing import Any
 
 from distributed import Client
 
-from evolver.rounds import conclude, explore
-from service.host.workers import MAX_SHARDS
+from livegraft.evolver.rounds import conclude, explore
+from livegraft.service.host.workers import MAX_SHARDS
 
 _CONNECT_SECONDS = 5
 # Dask itself takes minutes to give up on a worker that has stopped answering.

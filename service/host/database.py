@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 from typing import IO
 
-from service.errors import Refused
+from livegraft.intake.errors import Refused
 
 STORE_FORMAT = 1
 FILE_NAME = "livegraft.db"

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from service.intake.batch import Batch, Schema
+from livegraft.intake.batch import Batch, Schema
 
 
 class _Entry(msgspec.Struct, array_like=True, tag=True, gc=False):

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from service.errors import Unavailable
-from service.host.store import Statement, Store
-from service.limits import MAX_KEPT_EVENTS
+from livegraft.intake.errors import Unavailable
+from livegraft.intake.limits import MAX_KEPT_EVENTS
+from livegraft.service.host.store import Statement, Store
 
 _PAGE_BYTES = 16 << 20
 _FOLLOW_PAGE_BYTES = 1 << 18

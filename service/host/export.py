@@ -4,10 +4,10 @@ import struct
 import zlib
 from typing import Any
 
-from service.codec import checksum_of, pack_pieces, unpack
-from service.errors import Refused
-from service.limits import MAX_IMPORT_VALUES
-from service.model.model import Model
+from livegraft.intake.errors import Refused
+from livegraft.intake.limits import MAX_IMPORT_VALUES
+from livegraft.learner.codec import checksum_of, pack_pieces, unpack
+from livegraft.learner.model import Model
 
 EXPORT_FORMAT = 1
 _MARK = b"livegraft model\n"

@@ -10,24 +10,24 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from service.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
-from service.host.events import Events
-from service.host.export import read_export
-from service.host.hosted import HostedModel
-from service.host.journal import CHECKPOINT
-from service.host.readers import Readers
-from service.host.records import Records
-from service.host.recovery import Recovered, checkpoint_tree
-from service.host.search import Search
-from service.host.store import Statement, Store
-from service.host.threads import background_threads
-from service.host.versions import forget_versions
-from service.host.workers import Workers
-from service.host.writer import Identity, Storage, Writer, load
-from service.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
-from service.model.model import Model
-from service.model.warmup import compile_kernels
-from service.settings import Settings
+from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
+from livegraft.intake.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
+from livegraft.intake.settings import Settings
+from livegraft.learner.model import Model
+from livegraft.learner.warmup import compile_kernels
+from livegraft.service.host.events import Events
+from livegraft.service.host.export import read_export
+from livegraft.service.host.hosted import HostedModel
+from livegraft.service.host.journal import CHECKPOINT
+from livegraft.service.host.readers import Readers
+from livegraft.service.host.records import Records
+from livegraft.service.host.recovery import Recovered, checkpoint_tree
+from livegraft.service.host.search import Search
+from livegraft.service.host.store import Statement, Store
+from livegraft.service.host.threads import background_threads
+from livegraft.service.host.versions import forget_versions
+from livegraft.service.host.workers import Workers
+from livegraft.service.host.writer import Identity, Storage, Writer, load
 
 _TICK_SECONDS = 0.1
 # After a failure of the store, the search resumes even if no write comes to find that it is over.

@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from service.errors import Forbidden
-from service.host.entries import Configure
-from service.host.export import write_export
-from service.host.incoming import INLINE_BYTES, Rows, unless_grown
-from service.host.slices import Pace, in_slices, timed
-from service.host.swap import Plan, swap_by_plan
-from service.host.writer import Writer
-from service.host.writes import Writes
-from service.intake.batch import Schema
-from service.model.answers import Answers
-from service.model.forecast import Forecast
-from service.model.model import Model
-from service.settings import Settings
+from livegraft.intake.batch import Schema
+from livegraft.intake.errors import Forbidden
+from livegraft.intake.settings import Settings
+from livegraft.learner.answers import Answers
+from livegraft.learner.forecast import Forecast
+from livegraft.learner.model import Model
+from livegraft.service.host.entries import Configure
+from livegraft.service.host.export import write_export
+from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from livegraft.service.host.slices import Pace, in_slices, timed
+from livegraft.service.host.swap import Plan, swap_by_plan
+from livegraft.service.host.writer import Writer
+from livegraft.service.host.writes import Writes
 
 T = TypeVar("T")
 Json = dict[str, Any]

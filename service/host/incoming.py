@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from service.intake.batch import Batch, Schema
-from service.settings import Settings
+from livegraft.intake.batch import Batch, Schema
+from livegraft.intake.settings import Settings
 
 # Converts a request's rows. It is called once, and again if the schema grew while the request waited.
 Rows = Callable[[Settings, Schema], Batch]

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from service.host import entries
-from service.host.records import Records, Staged
-from service.host.store import Cursor, Statement, Store
+from livegraft.service.host import entries
+from livegraft.service.host.records import Records, Staged
+from livegraft.service.host.store import Cursor, Statement, Store
 
 ATTACHMENT = "attachment"
 CHECKPOINT = "checkpoint"

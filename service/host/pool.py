@@ -8,8 +8,8 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from service.errors import Refused
-from service.intake.batch import Batch, joined
+from livegraft.intake.batch import Batch, joined
+from livegraft.intake.errors import Refused
 
 T = TypeVar("T")
 

@@ -6,13 +6,13 @@ In a thread, each pass over the file would keep the interpreter from the event l
 import asyncio
 from typing import Any
 
-from service.errors import Refused, Unavailable
-from service.host.workers import Worker, WorkerFailed
-from service.intake.batch import Schema
-from service.intake.convert import Purpose
-from service.intake.files import Form
-from service.intake.upload import Read
-from service.settings import Settings
+from livegraft.intake.batch import Schema
+from livegraft.intake.convert import Purpose
+from livegraft.intake.errors import Refused, Unavailable
+from livegraft.intake.files import Form
+from livegraft.intake.settings import Settings
+from livegraft.intake.upload import Read
+from livegraft.service.host.workers import Worker, WorkerFailed
 
 _READERS = 4
 _READ_SECONDS = 300.0
@@ -25,7 +25,7 @@ class Readers:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self.all = [Worker("service.intake.upload:prepare_process") for _ in range(_READERS)]
+        self.all = [Worker("livegraft.intake.upload:prepare_process") for _ in range(_READERS)]
         self._free: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
         self._endings: dict[Worker, asyncio.TimerHandle] = {}
         for worker in self.all:
@@ -54,7 +54,7 @@ class Readers:
             ending.cancel()
         try:
             read: Read | Refused = await worker.call(
-                "service.intake.upload:read_or_refusal", body, arguments, _READ_SECONDS
+                "livegraft.intake.upload:read_or_refusal", body, arguments, _READ_SECONDS
             )
         except WorkerFailed as failure:
             raise Unavailable(f"the rows could not be read: {failure}") from None

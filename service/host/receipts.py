@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from service.host.entries import Receipt
-from service.limits import MAX_KEPT_RECEIPTS
+from livegraft.intake.limits import MAX_KEPT_RECEIPTS
+from livegraft.service.host.entries import Receipt
 
 # Past this many rejected rows in all, older receipts keep only their counts.
 _MAX_REJECTED = 100_000

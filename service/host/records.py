@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from service.codec import Piece, pack_pieces
-from service.errors import Refused
-from service.host.store import INSERT_RECORD, Statement, Store
+from livegraft.intake.errors import Refused
+from livegraft.learner.codec import Piece, pack_pieces
+from livegraft.service.host.store import INSERT_RECORD, Statement, Store
 
 PIECE_BYTES = 1 << 19
 # What deleting a row costs beside its data, counted in bytes.

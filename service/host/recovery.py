@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from evolver.challenger import Challenger
-from service.codec import unpack
-from service.errors import Refused
-from service.host import entries, records
-from service.host.journal import ATTACHMENT, CHECKPOINT, SEARCH
-from service.host.receipts import Receipts
-from service.host.store import JOURNAL
-from service.model.graft import Graft
-from service.model.model import Model
-from service.settings import Settings
+from livegraft.evolver.challenger import Challenger
+from livegraft.intake.errors import Refused
+from livegraft.intake.settings import Settings
+from livegraft.learner.codec import unpack
+from livegraft.learner.graft import Graft
+from livegraft.learner.model import Model
+from livegraft.service.host import entries, records
+from livegraft.service.host.journal import ATTACHMENT, CHECKPOINT, SEARCH
+from livegraft.service.host.receipts import Receipts
+from livegraft.service.host.store import JOURNAL
 
 # Bounds the memory that the answers to a large batch take.
 _SLICE_ROWS = 16_384

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from service.errors import Conflict, NotFound, Refused, Unavailable
-from service.host.hosted import HostedModel
-from service.host.swap import swap_evolved
-from service.host.workers import Worker, WorkerFailed, Workers
-from service.host.writer import Writer
+from livegraft.intake.errors import Conflict, NotFound, Refused, Unavailable
+from livegraft.service.host.hosted import HostedModel
+from livegraft.service.host.swap import swap_evolved
+from livegraft.service.host.workers import Worker, WorkerFailed, Workers
+from livegraft.service.host.writer import Writer
 
 logger = logging.getLogger(__name__)
 

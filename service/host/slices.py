@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from service.host.writer import Writer
-from service.intake.batch import Batch
+from livegraft.intake.batch import Batch
+from livegraft.service.host.writer import Writer
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from service.errors import Unavailable
-from service.host import database
-from service.host.threads import background_threads
+from livegraft.intake.errors import Unavailable
+from livegraft.service.host import database
+from livegraft.service.host.threads import background_threads
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from evolver.challenger import Challenger
-from service.errors import Conflict
-from service.host.entries import BeginSwap, CommitSwap
-from service.host.slices import timed
-from service.host.writer import Writer
-from service.model.graft import Graft
-from service.model.model import Model
+from livegraft.evolver.challenger import Challenger
+from livegraft.intake.errors import Conflict
+from livegraft.learner.graft import Graft
+from livegraft.learner.model import Model
+from livegraft.service.host.entries import BeginSwap, CommitSwap
+from livegraft.service.host.slices import timed
+from livegraft.service.host.writer import Writer
 
 Plan = Callable[[], Challenger]
 

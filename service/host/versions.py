@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from builder.subnet import Subnet
-from service.codec import pack, unpack
-from service.errors import NotFound
-from service.host.events import now
-from service.host.store import Statement, Store
-from service.limits import MAX_KEPT_VERSIONS
-from service.model.model import Model
+from livegraft.builder.subnet import Subnet
+from livegraft.intake.errors import NotFound
+from livegraft.intake.limits import MAX_KEPT_VERSIONS
+from livegraft.learner.codec import pack, unpack
+from livegraft.learner.model import Model
+from livegraft.service.host.events import now
+from livegraft.service.host.store import Statement, Store
 
 Json = dict[str, Any]
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from service.errors import Refused
-from service.host.threads import background_threads
+from livegraft.intake.errors import Refused
+from livegraft.service.host.threads import background_threads
 
 # For each call at an effort of 1. A round usually takes under a second.
 ROUND_SECONDS = 30.0
@@ -70,7 +70,7 @@ class Worker:
         environment = {key: value for key, value in os.environ.items() if not key.endswith("_TOKEN")}
         self.process = subprocess.Popen(
             # -P and the server's own path: a folder named `service` where it was started is not our code.
-            [sys.executable, "-P", "-m", "service.host.worker"],
+            [sys.executable, "-P", "-m", "livegraft.service.host.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -128,7 +128,9 @@ class Workers:
         self.count = count
         self.round_seconds = CLUSTER_ROUND_SECONDS if scheduler else ROUND_SECONDS
         self._scheduler = scheduler
-        first_call = "service.host.cluster:configure" if scheduler else "evolver.rounds:compile_kernels"
+        first_call = (
+            "livegraft.service.host.cluster:configure" if scheduler else "livegraft.evolver.rounds:compile_kernels"
+        )
         self.all = [Worker(first_call) for _ in range(count)]
         self._free = list(self.all)
 
@@ -156,18 +158,20 @@ class Workers:
         seconds = self.round_seconds * patience
         first = team[0]
         if self._scheduler:
-            return await first.call("service.host.cluster:run_round", window, (brief, self._scheduler), seconds)
+            return await first.call(
+                "livegraft.service.host.cluster:run_round", window, (brief, self._scheduler), seconds
+            )
         if len(team) == 1:
-            return await first.call("evolver.rounds:run_round", window, (brief,), seconds)
+            return await first.call("livegraft.evolver.rounds:run_round", window, (brief,), seconds)
         calls = [
-            worker.call("evolver.rounds:explore", window, (brief, shard, len(team)), seconds)
+            worker.call("livegraft.evolver.rounds:explore", window, (brief, shard, len(team)), seconds)
             for shard, worker in enumerate(team)
         ]
         findings = await asyncio.gather(*calls, return_exceptions=True)
         for each in findings:
             if isinstance(each, BaseException):
                 raise each
-        return await first.call("evolver.rounds:conclude", None, (brief, findings), seconds)
+        return await first.call("livegraft.evolver.rounds:conclude", None, (brief, findings), seconds)
 
     async def close(self) -> None:
         await asyncio.gather(*(worker.close() for worker in self.all))

@@ -12,18 +12,18 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from service.errors import NotFound, Refused, Unavailable
-from service.host.access import Access
-from service.host.entries import Entry
-from service.host.events import Events
-from service.host.journal import Journal
-from service.host.pool import Commit, Pool
-from service.host.records import Records, Staged
-from service.host.recovery import Recovered, checkpoint_tree, recover
-from service.host.store import Cursor, Statement, Store
-from service.host.versions import Versions
-from service.model.model import Model
-from service.settings import Settings
+from livegraft.intake.errors import NotFound, Refused, Unavailable
+from livegraft.intake.settings import Settings
+from livegraft.learner.model import Model
+from livegraft.service.host.access import Access
+from livegraft.service.host.entries import Entry
+from livegraft.service.host.events import Events
+from livegraft.service.host.journal import Journal
+from livegraft.service.host.pool import Commit, Pool
+from livegraft.service.host.records import Records, Staged
+from livegraft.service.host.recovery import Recovered, checkpoint_tree, recover
+from livegraft.service.host.store import Cursor, Statement, Store
+from livegraft.service.host.versions import Versions
 
 logger = logging.getLogger(__name__)
 

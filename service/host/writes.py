@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-from service.codec import pack
-from service.host.entries import Learn, Predict, Receipt, rows_tree
-from service.host.incoming import INLINE_BYTES, Rows, unless_grown
-from service.host.pool import Applied
-from service.host.slices import Pace, in_slices, timed
-from service.host.writer import Writer
-from service.intake.batch import Batch, Rejected, Schema
-from service.model.answers import Answers
-from service.model.model import Model
+from livegraft.intake.batch import Batch, Rejected, Schema
+from livegraft.learner.answers import Answers
+from livegraft.learner.codec import pack
+from livegraft.learner.model import Model
+from livegraft.service.host.entries import Learn, Predict, Receipt, rows_tree
+from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from livegraft.service.host.pool import Applied
+from livegraft.service.host.slices import Pace, in_slices, timed
+from livegraft.service.host.writer import Writer
 
 # Rows on the event loop go into their journal entry, which must stay small.
 _MAX_INLINE_ROWS = 256

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hmac import compare_digest
 
-from service.errors import Forbidden, Unauthorized
+from livegraft.intake.errors import Forbidden, Unauthorized
 
 # These say nothing about any model, and a browser or a probe cannot send a token for them.
 _PUBLIC = re.compile(r"/|/(static|docs)(/.*)?|/openapi\.json|/healthz|/readyz|/v2/health/(live|ready)")

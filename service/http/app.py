@@ -8,12 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from service.errors import Refused
-from service.http import openapi
-from service.http.metrics import Traffic
-from service.http.replies import JsonReply, error_reply, reply_to_error
-from service.http.routes import dashboard, events, inference, models, networks, operations, rows
-from service.http.validation import invalid
+from livegraft.intake.errors import Refused
+from livegraft.service.http import openapi
+from livegraft.service.http.metrics import Traffic
+from livegraft.service.http.replies import JsonReply, error_reply, reply_to_error
+from livegraft.service.http.routes import dashboard, events, inference, models, networks, operations, rows
+from livegraft.service.http.validation import invalid
 
 
 def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:

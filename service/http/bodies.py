@@ -5,8 +5,8 @@ import asyncio
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from service.errors import Busy, Refused, TooLarge
-from service.limits import MAX_BUFFERED_BYTES
+from livegraft.intake.errors import Busy, Refused, TooLarge
+from livegraft.intake.limits import MAX_BUFFERED_BYTES
 
 # A body up to this size is always let in, so that uploads cannot crowd out predictions.
 SHORT_BYTES = 512 << 10

@@ -8,12 +8,12 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Request
 
-from service.errors import NotFound
-from service.host.host import Host
-from service.host.hosted import HostedModel
-from service.host.incoming import INLINE_BYTES
-from service.http.validation import Shape, checked
-from service.intake.json_rows import decode_json
+from livegraft.intake.errors import NotFound
+from livegraft.intake.json_rows import decode_json
+from livegraft.service.host.host import Host
+from livegraft.service.host.hosted import HostedModel
+from livegraft.service.host.incoming import INLINE_BYTES
+from livegraft.service.http.validation import Shape, checked
 
 T = TypeVar("T")
 

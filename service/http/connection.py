@@ -6,8 +6,8 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from service.http.replies import JsonReply
-from service.limits import MAX_HEADER_BYTES, MAX_PIPELINED_REQUESTS, MAX_SILENCE_SECONDS
+from livegraft.intake.limits import MAX_HEADER_BYTES, MAX_PIPELINED_REQUESTS, MAX_SILENCE_SECONDS
+from livegraft.service.http.replies import JsonReply
 
 SHUTDOWN_GRACE_SECONDS = 2
 

@@ -14,15 +14,15 @@ from urllib.parse import parse_qsl, unquote
 
 from pydantic import BaseModel
 
-from service.errors import Refused
-from service.http.bodies import SHORT_BYTES
-from service.http.call import Call
-from service.http.connection import BoundedConnection
-from service.http.gateway import Gateway
-from service.http.replies import JsonReply, reply_to_error
-from service.http.routes import rows
-from service.http.shapes import requests
-from service.http.validation import checked
+from livegraft.intake.errors import Refused
+from livegraft.service.http.bodies import SHORT_BYTES
+from livegraft.service.http.call import Call
+from livegraft.service.http.connection import BoundedConnection
+from livegraft.service.http.gateway import Gateway
+from livegraft.service.http.replies import JsonReply, reply_to_error
+from livegraft.service.http.routes import rows
+from livegraft.service.http.shapes import requests
+from livegraft.service.http.validation import checked
 
 _ADDRESS = re.compile(r"/v1/models/((?:(?!%2[fF])[^/?#])+)/(predict|learn)(?:\?([^#]*))?")
 

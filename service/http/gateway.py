@@ -8,15 +8,15 @@ from time import perf_counter
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
-from service.errors import Refused
-from service.host.host import Host
-from service.http.access import Access, is_public
-from service.http.app import build_app
-from service.http.bodies import Bodies
-from service.http.call import Call
-from service.http.metrics import Traffic
-from service.http.replies import reply_to_error
-from service.limits import MAX_BODY_BYTES, MAX_COMMAND_BYTES, MAX_IMPORT_BYTES
+from livegraft.intake.errors import Refused
+from livegraft.intake.limits import MAX_BODY_BYTES, MAX_COMMAND_BYTES, MAX_IMPORT_BYTES
+from livegraft.service.host.host import Host
+from livegraft.service.http.access import Access, is_public
+from livegraft.service.http.app import build_app
+from livegraft.service.http.bodies import Bodies
+from livegraft.service.http.call import Call
+from livegraft.service.http.metrics import Traffic
+from livegraft.service.http.replies import reply_to_error
 
 _WITH_BODY = ("POST", "PUT", "PATCH")
 _TAKES_ROWS = re.compile(r"/v1/models/[^/]+/(learn|predict|forecast)|/v2/models/[^/]+/infer")

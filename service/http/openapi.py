@@ -7,10 +7,10 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from service.http.access import is_public
-from service.http.shapes import replies, requests
-from service.http.shapes.examples import EXAMPLES
-from service.settings import Settings
+from livegraft.intake.settings import Settings
+from livegraft.service.http.access import is_public
+from livegraft.service.http.shapes import replies, requests
+from livegraft.service.http.shapes.examples import EXAMPLES
 
 Json = dict[str, Any]
 

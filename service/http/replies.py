@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from service.errors import Busy, Refused, Unauthorized, Unavailable
+from livegraft.intake.errors import Busy, Refused, Unauthorized, Unavailable
 
 _JSON = (b"content-type", b"application/json")
 _ERROR_HEADERS: dict[int, dict[str, str]] = {

@@ -10,20 +10,20 @@ from types import FrameType
 import uvicorn
 import uvloop
 
-from service.host.host import Host
-from service.http.access import Access
-from service.http.connection import SHUTDOWN_GRACE_SECONDS
-from service.http.fast_path import FastConnection
-from service.http.gateway import Gateway
-from service.limits import MAX_SILENCE_SECONDS
-from service.serve import ServeOptions
+from livegraft.intake.limits import MAX_SILENCE_SECONDS
+from livegraft.service.host.host import Host
+from livegraft.service.http.access import Access
+from livegraft.service.http.connection import SHUTDOWN_GRACE_SECONDS
+from livegraft.service.http.fast_path import FastConnection
+from livegraft.service.http.gateway import Gateway
+from livegraft.service.serve import ServeOptions
 
 logger = logging.getLogger(__name__)
 
 
 def run(options: ServeOptions, listener: socket.socket, on_ready: Callable[[str], None] | None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("service").setLevel(logging.INFO)
+    logging.getLogger("livegraft").setLevel(logging.INFO)
     uvloop.run(_serve(options, listener, on_ready))
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from service.errors import Refused
-from service.http.replies import encode
-from service.http.shapes.requests import InputTensor
-from service.intake.batch import Label
-from service.intake.cells import shown, text_of
-from service.intake.table import check_names, check_size
-from service.model.answers import Answers
+from livegraft.intake.batch import Label
+from livegraft.intake.cells import shown, text_of
+from livegraft.intake.errors import Refused
+from livegraft.intake.table import check_names, check_size
+from livegraft.learner.answers import Answers
+from livegraft.service.http.replies import encode
+from livegraft.service.http.shapes.requests import InputTensor
 
 Column = NDArray[Any] | list[Any]
 

@@ -2,14 +2,14 @@
 
 from functools import lru_cache
 
-from service.host.incoming import INLINE_BYTES, Rows, unless_grown
-from service.http.bodies import SHORT_BYTES
-from service.http.call import Call
-from service.intake.batch import Batch, Schema
-from service.intake.convert import Purpose, convert_at_once
-from service.intake.files import Form, form_of_content_type
-from service.intake.upload import read_upload
-from service.settings import Settings
+from livegraft.intake.batch import Batch, Schema
+from livegraft.intake.convert import Purpose, convert_at_once
+from livegraft.intake.files import Form, form_of_content_type
+from livegraft.intake.settings import Settings
+from livegraft.intake.upload import read_upload
+from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from livegraft.service.http.bodies import SHORT_BYTES
+from livegraft.service.http.call import Call
 
 # What curl, fetch and others call a body when they are not told.
 _UNSTATED = (b"", b"text/plain", b"application/x-www-form-urlencoded")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from service.errors import Refused
+from livegraft.intake.errors import Refused
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from builder.columns import Column
-from builder.engine import Engine
-from builder.entries import Label, Step
-from builder.history import blank_history
-from builder.interpreter import run_columns
-from builder.network import Network
-from builder.readout import blank_readout
-from builder.scales import Scales, Target
-from builder.spec import parse, word
-from builder.subnet import Subnet
-from builder.wiring import Wiring
-from evolver.window import Window
+from livegraft.builder.columns import Column
+from livegraft.builder.engine import Engine
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.history import blank_history
+from livegraft.builder.interpreter import run_columns
+from livegraft.builder.network import Network
+from livegraft.builder.readout import blank_readout
+from livegraft.builder.scales import Scales, Target
+from livegraft.builder.spec import parse, word
+from livegraft.builder.subnet import Subnet
+from livegraft.builder.wiring import Wiring
+from livegraft.evolver.window import Window
 
 NEW_YEAR, DEPTH = 1_704_067_200, 64
 

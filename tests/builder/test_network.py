@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from builder.errors import SpecError
-from builder.network import MAX_SUBNETS, Network
-from builder.subnet import Subnet
-from evolver.window import Replay
+from livegraft.builder.errors import SpecError
+from livegraft.builder.network import MAX_SUBNETS, Network
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.window import Replay
 from tests.builder.running import entries, new_engine, scales_for, window_of
 
 X = np.random.default_rng(0).normal(size=(50, 2))

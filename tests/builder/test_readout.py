@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from builder.readout import KEEPS, REACH, SHARE, STRETCH, blank_readout, replay_readout
+from livegraft.builder.readout import KEEPS, REACH, SHARE, STRETCH, blank_readout, replay_readout
 from tests.builder.running import scales_for
 
 

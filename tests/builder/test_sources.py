@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from builder.columns import Column, category_code
-from builder.entries import Label, Step
-from builder.errors import SpecError
-from builder.history import blank_history, resized_history
-from builder.scales import SATURATION, Scales, Target
-from builder.sources import SOURCES
-from builder.spec import parse
-from evolver.window import Replay, Window
+from livegraft.builder.columns import Column, category_code
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.errors import SpecError
+from livegraft.builder.history import blank_history, resized_history
+from livegraft.builder.scales import SATURATION, Scales, Target
+from livegraft.builder.sources import SOURCES
+from livegraft.builder.spec import parse
+from livegraft.evolver.window import Replay, Window
 from tests.builder.running import DEPTH, entries, new_engine
 
 ROWS = 300

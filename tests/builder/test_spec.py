@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from builder.errors import SpecError
-from builder.kinds import KINDS
-from builder.sources import SOURCES
-from builder.spec import FORMAT, MAX_SPEC_LENGTH, MAX_TOKENS, parse, print_spec, word
-from builder.subnet import Subnet
+from livegraft.builder.errors import SpecError
+from livegraft.builder.kinds import KINDS
+from livegraft.builder.sources import SOURCES
+from livegraft.builder.spec import FORMAT, MAX_SPEC_LENGTH, MAX_TOKENS, parse, print_spec, word
+from livegraft.builder.subnet import Subnet
 from tests.builder.running import entries, new_engine, scales_for
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "spec.md").read_text()

@@ -5,14 +5,14 @@ from random import Random
 import numpy as np
 import pytest
 
-from builder.spec import parse, print_spec
-from evolver.brief import Brief, Methods
-from evolver.funge import CELLS, END, Genome, Payload, Rates, decode, introns, paths, payload_of
-from evolver.survey import Survey
-from evolver.trial import Trial
-from evolver.variation import FIRST_RATES, Breeder
-from evolver.vocabulary import Vocabulary
-from evolver.window import Replay
+from livegraft.builder.spec import parse, print_spec
+from livegraft.evolver.brief import Brief, Methods
+from livegraft.evolver.funge import CELLS, END, Genome, Payload, Rates, decode, introns, paths, payload_of
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.variation import FIRST_RATES, Breeder
+from livegraft.evolver.vocabulary import Vocabulary
+from livegraft.evolver.window import Replay
 from tests.builder.running import some_labels, window_of
 
 A, B = Payload('x["0"]'), Payload('x["1"]')

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from evolver import gate
-from evolver.trial import held_back_from
+from livegraft.evolver import gate
+from livegraft.evolver.trial import held_back_from
 
 LABELS = 10 * gate.SMALL_TABLE
 HELD = held_back_from(LABELS)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from builder.subnet import Subnet
-from evolver import gate
-from evolver.residual import Residual, _combine, _keep_novel, _weigh
-from evolver.trial import Trial
-from evolver.window import Replay
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver import gate
+from livegraft.evolver.residual import Residual, _combine, _keep_novel, _weigh
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.window import Replay
 from tests.builder.running import window_of
 
 PRODUCT, KEYED = 'x["0"] x["1"] mul', 'x["0"] x["1"] mul threshold[0] drawers[1,1000]'

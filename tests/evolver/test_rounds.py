@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from builder.subnet import Subnet
-from evolver.brief import Brief
-from evolver.proposers import FITTERS
-from evolver.rounds import conclude, explore, run_round
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.proposers import FITTERS
+from livegraft.evolver.rounds import conclude, explore, run_round
 from tests.builder.running import window_of
 
 BRIEF = Brief((Subnet('x["0"] x["1"] x["2"]', "base"),), effort=0.5)

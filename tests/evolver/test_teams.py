@@ -5,16 +5,16 @@ from random import Random
 import numpy as np
 import pytest
 
-from evolver.breeding import Brood
-from evolver.brief import Brief, Methods
-from evolver.funge import decode
-from evolver.residual import Residual
-from evolver.survey import Survey
-from evolver.teams import TEAM_SIZE, best_team, team_credit
-from evolver.trial import Trial
-from evolver.variation import Breeder
-from evolver.vocabulary import Vocabulary
-from evolver.window import Replay
+from livegraft.evolver.breeding import Brood
+from livegraft.evolver.brief import Brief, Methods
+from livegraft.evolver.funge import decode
+from livegraft.evolver.residual import Residual
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.teams import TEAM_SIZE, best_team, team_credit
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.variation import Breeder
+from livegraft.evolver.vocabulary import Vocabulary
+from livegraft.evolver.window import Replay
 from tests.builder.running import window_of
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from livegraft import rows
+from livegraft.intake import files
 from livegraft.rows import File, as_dicts, chunks
-from service.intake import files
 
 COLUMNS = {"x": [0.1 + 0.2, None, 1e-300], "shop": ["a", None, 'b"'], "open": [True, False, True]}
 ROWS = [dict(zip(COLUMNS, values, strict=True)) for values in zip(*COLUMNS.values(), strict=True)]

@@ -8,7 +8,7 @@ import httpx
 
 
 def test_it_serves_the_dashboard_and_adapts_to_the_change(tmp_path):
-    command = [sys.executable, "-m", "service.cli", "demo", "--port", "0", "--seconds", "120"]
+    command = [sys.executable, "-m", "livegraft.service.cli", "demo", "--port", "0", "--seconds", "120"]
     environment = os.environ | {"TMPDIR": str(tmp_path), "LIVEGRAFT_TOKEN": "meant-for-another-server"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes) as demo:

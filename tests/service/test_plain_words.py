@@ -1,5 +1,5 @@
-from service import plain_words
-from service.cli.terminal import printable
+from livegraft.service import plain_words
+from livegraft.service.cli.terminal import printable
 
 
 def test_a_huge_subnet_takes_three_short_lines():

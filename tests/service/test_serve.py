@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from service.errors import Refused
-from service.serve import ServeOptions, serve
+from livegraft.intake.errors import Refused
+from livegraft.service.serve import ServeOptions, serve
 
 
 def test_it_listens_on_loopback_by_default():

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from builder.compiled import Numbers
-from evolver.window import Rows
+from livegraft.builder.compiled import Numbers
+from livegraft.evolver.window import Rows
 
 # What scoring one candidate costs, in operations on a word.
 _OVERHEAD = 64

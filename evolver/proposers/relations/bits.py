@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from builder.compiled import Indexes, Numbers, inline, kernel
+from livegraft.builder.compiled import Indexes, Numbers, inline, kernel
 
 Bits = NDArray[np.uint64]
 Flags = NDArray[np.bool_]

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from builder.compiled import Indexes
-from builder.spec import word
-from evolver.proposers.relations.beam import AMPLE, beam_width, extended
-from evolver.proposers.relations.bits import Case, drawer_evidence, ones, overlaps
-from evolver.proposers.relations.questions import Question, Relation, joined, order_cost, parts_of
+from livegraft.builder.compiled import Indexes
+from livegraft.builder.spec import word
+from livegraft.evolver.proposers.relations.beam import AMPLE, beam_width, extended
+from livegraft.evolver.proposers.relations.bits import Case, drawer_evidence, ones, overlaps
+from livegraft.evolver.proposers.relations.questions import Question, Relation, joined, order_cost, parts_of
 
 _SMALLEST, _LARGEST = 3, 16
 # Sets grow until the evidence has not risen for this many sizes.

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from builder.compiled import Indexes, kernel
-from evolver.proposers.relations.bits import Bits, Case, ones, ones_in, overlaps
-from evolver.proposers.relations.questions import Question, joined
+from livegraft.builder.compiled import Indexes, kernel
+from livegraft.evolver.proposers.relations.bits import Bits, Case, ones, ones_in, overlaps
+from livegraft.evolver.proposers.relations.questions import Question, joined
 
 # A set is the bits of one word, and elimination needs one of them for the constant.
 _MAX_QUESTIONS = 63

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from builder.columns import Column
-from builder.compiled import Numbers
-from builder.kinds.contract import MAX_INPUTS
-from builder.spec import rounded, word
-from evolver.proposers.relations.bits import Bits, pack
-from evolver.proposers.relations.questions import common_values
-from evolver.proposers.relations.rules import Space
+from livegraft.builder.columns import Column
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.kinds.contract import MAX_INPUTS
+from livegraft.builder.spec import rounded, word
+from livegraft.evolver.proposers.relations.bits import Bits, pack
+from livegraft.evolver.proposers.relations.questions import common_values
+from livegraft.evolver.proposers.relations.rules import Space
 
 _MAX_LAYERS = 6
 # How far a piece can be from the first: on a board, and along a single row or column.

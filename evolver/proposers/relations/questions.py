@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from builder.columns import Column, category_code
-from builder.compiled import Numbers
-from builder.entries import Step
-from builder.spec import word
-from builder.subnet import Subnet
-from evolver.proposers.relations.bits import Bits, Case, pack
-from evolver.trial import Trial
-from evolver.window import Rows
+from livegraft.builder.columns import Column, category_code
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import Step
+from livegraft.builder.spec import word
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.proposers.relations.bits import Bits, Case, pack
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.window import Rows
 
 _MAX_VALUES = 12
 _MAX_PLAIN, _MAX_PAIRS = 128, 16

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from builder.compiled import Indexes, Numbers
-from builder.spec import word
-from evolver.proposers.relations.beam import AMPLE, beam_width, extended
-from evolver.proposers.relations.bits import Bits, Case, ones, overlaps
-from evolver.proposers.relations.questions import Question, Relation, joined, order_cost, parts_of
+from livegraft.builder.compiled import Indexes, Numbers
+from livegraft.builder.spec import word
+from livegraft.evolver.proposers.relations.beam import AMPLE, beam_width, extended
+from livegraft.evolver.proposers.relations.bits import Bits, Case, ones, overlaps
+from livegraft.evolver.proposers.relations.questions import Question, Relation, joined, order_cost, parts_of
 
 _MAX_TERMS = 16
 # Terms up to the first size are always tried, and larger ones while they go on getting clearer.

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from builder.compiled import Numbers
-from builder.spec import MAX_SPEC_LENGTH, MAX_TOKENS, word
-from evolver.gate import searchable
-from evolver.proposers.find import Evidence, Find
-from evolver.proposers.relations.bits import MAX_ROWS, Case, Flags
-from evolver.proposers.relations.counting import find_count
-from evolver.proposers.relations.parity import find_parities
-from evolver.proposers.relations.patterns import patterns
-from evolver.proposers.relations.questions import (
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.spec import MAX_SPEC_LENGTH, MAX_TOKENS, word
+from livegraft.evolver.gate import searchable
+from livegraft.evolver.proposers.find import Evidence, Find
+from livegraft.evolver.proposers.relations.bits import MAX_ROWS, Case, Flags
+from livegraft.evolver.proposers.relations.counting import find_count
+from livegraft.evolver.proposers.relations.parity import find_parities
+from livegraft.evolver.proposers.relations.patterns import patterns
+from livegraft.evolver.proposers.relations.questions import (
     Relation,
     cells,
     distinct,
@@ -22,8 +22,8 @@ from evolver.proposers.relations.questions import (
     same_questions,
     with_opposites,
 )
-from evolver.proposers.relations.rules import Space, conjunctions, find_rule
-from evolver.window import Rows
+from livegraft.evolver.proposers.relations.rules import Space, conjunctions, find_rule
+from livegraft.evolver.window import Rows
 
 _MAX_COLUMNS, _MAX_CLASSES = 64, 4
 # Operations on a word, for each step of a search. A stream gets a glance, since its rounds come often and

@@ -6,14 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from sse_starlette.sse import AppStatus, EventSourceResponse
 
-from service.errors import Busy
-from service.host.events import Event
-from service.http.call import Called, Hosted
-from service.http.openapi import gives_text
-from service.http.replies import JsonReply
-from service.http.shapes import replies
-from service.http.shapes.requests import PageSize, Position
-from service.limits import MAX_WATCHERS
+from livegraft.intake.errors import Busy
+from livegraft.intake.limits import MAX_WATCHERS
+from livegraft.service.host.events import Event
+from livegraft.service.http.call import Called, Hosted
+from livegraft.service.http.openapi import gives_text
+from livegraft.service.http.replies import JsonReply
+from livegraft.service.http.shapes import replies
+from livegraft.service.http.shapes.requests import PageSize, Position
 
 router = APIRouter(prefix="/v1", tags=["Events"])
 

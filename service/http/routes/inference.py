@@ -5,21 +5,21 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 
-from service.errors import Refused, TooLarge
-from service.host.incoming import INLINE_BYTES
-from service.http import tensors
-from service.http.call import Called, Hosted
-from service.http.openapi import takes
-from service.http.replies import JsonReply
-from service.http.routes.operations import health, readiness
-from service.http.shapes import replies, requests
-from service.http.validation import checked
-from service.intake.batch import Batch, Schema
-from service.intake.cells import shown
-from service.intake.convert import convert_columns
-from service.intake.json_rows import decode_json
-from service.limits import MAX_COMMAND_BYTES
-from service.settings import Settings
+from livegraft.intake.batch import Batch, Schema
+from livegraft.intake.cells import shown
+from livegraft.intake.convert import convert_columns
+from livegraft.intake.errors import Refused, TooLarge
+from livegraft.intake.json_rows import decode_json
+from livegraft.intake.limits import MAX_COMMAND_BYTES
+from livegraft.intake.settings import Settings
+from livegraft.service.host.incoming import INLINE_BYTES
+from livegraft.service.http import tensors
+from livegraft.service.http.call import Called, Hosted
+from livegraft.service.http.openapi import takes
+from livegraft.service.http.replies import JsonReply
+from livegraft.service.http.routes.operations import health, readiness
+from livegraft.service.http.shapes import replies, requests
+from livegraft.service.http.validation import checked
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 router.get("/health/live", name="server_live", response_model=replies.Live)(health)

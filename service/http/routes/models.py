@@ -5,11 +5,11 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 
-from service.http.call import Called, Hosted, Name
-from service.http.openapi import FILE, takes, takes_content
-from service.http.replies import JsonReply
-from service.http.shapes import replies, requests
-from service.settings import Settings
+from livegraft.intake.settings import Settings
+from livegraft.service.http.call import Called, Hosted, Name
+from livegraft.service.http.openapi import FILE, takes, takes_content
+from livegraft.service.http.replies import JsonReply
+from livegraft.service.http.shapes import replies, requests
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from service.http.call import Called, Hosted
-from service.http.openapi import takes
-from service.http.replies import JsonReply
-from service.http.shapes import replies, requests
+from livegraft.service.http.call import Called, Hosted
+from livegraft.service.http.openapi import takes
+from livegraft.service.http.replies import JsonReply
+from livegraft.service.http.shapes import replies, requests
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Networks"])
 

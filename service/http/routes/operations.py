@@ -5,12 +5,12 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from service.errors import Unavailable
-from service.http.call import Called
-from service.http.metrics import Scrape
-from service.http.openapi import gives_text
-from service.http.replies import JsonReply
-from service.http.shapes import replies
+from livegraft.intake.errors import Unavailable
+from livegraft.service.http.call import Called
+from livegraft.service.http.metrics import Scrape
+from livegraft.service.http.openapi import gives_text
+from livegraft.service.http.replies import JsonReply
+from livegraft.service.http.shapes import replies
 
 router = APIRouter(tags=["Operations"])
 

@@ -7,20 +7,20 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from service.errors import Refused
-from service.host.incoming import Rows
-from service.http.call import Call, Called, Hosted, Name
-from service.http.openapi import takes
-from service.http.replies import JsonReply, encode
-from service.http.shapes import replies, requests
-from service.http.uploads import Upload
-from service.http.validation import checked
-from service.intake.cells import text_of
-from service.intake.convert import convert_json
-from service.intake.json_rows import decode_json
-from service.intake.times import format_times
-from service.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
-from service.model.answers import Answers, as_json, for_encoding
+from livegraft.intake.cells import text_of
+from livegraft.intake.convert import convert_json
+from livegraft.intake.errors import Refused
+from livegraft.intake.json_rows import decode_json
+from livegraft.intake.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
+from livegraft.intake.times import format_times
+from livegraft.learner.answers import Answers, as_json, for_encoding
+from livegraft.service.host.incoming import Rows
+from livegraft.service.http.call import Call, Called, Hosted, Name
+from livegraft.service.http.openapi import takes
+from livegraft.service.http.replies import JsonReply, encode
+from livegraft.service.http.shapes import replies, requests
+from livegraft.service.http.uploads import Upload
+from livegraft.service.http.validation import checked
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Rows"])
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.settings import Settings
+from livegraft.intake.settings import Settings
 
 Label = bool | float | str
 Time = str | float | None

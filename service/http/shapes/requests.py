@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, WithJsonSchema
 
-from service.limits import MAX_EFFORT, MAX_FILE_COLUMNS, MAX_FORECAST_STEPS, MAX_PAGE_ITEMS, MAX_STREAMS
-from service.settings import Value
+from livegraft.intake.limits import MAX_EFFORT, MAX_FILE_COLUMNS, MAX_FORECAST_STEPS, MAX_PAGE_ITEMS, MAX_STREAMS
+from livegraft.intake.settings import Value
 
 Version = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 Position = Annotated[int, Field(ge=0, lt=2**63)]

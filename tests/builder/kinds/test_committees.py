@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from builder.kinds.committees import MAX_DEPTH, MEMBERS
-from builder.kinds.contract import MAX_INPUTS, MAX_UNITS
-from builder.spec import rounded, word
-from builder.vectors import WIDTH
+from livegraft.builder.kinds.committees import MAX_DEPTH, MEMBERS
+from livegraft.builder.kinds.contract import MAX_INPUTS, MAX_UNITS
+from livegraft.builder.spec import rounded, word
+from livegraft.builder.vectors import WIDTH
 from tests.builder.kinds.test_contract import ROWS, run_on_garbage
 from tests.builder.running import outputs_of
 

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from builder.columns import Column
-from builder.errors import SpecError
-from builder.interpreter import run_columns
-from builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
-from builder.kinds.rivals import DRAWERS
-from builder.scales import Scales, Target
-from builder.spec import parse, word
-from builder.wiring import Wiring
+from livegraft.builder.columns import Column
+from livegraft.builder.errors import SpecError
+from livegraft.builder.interpreter import run_columns
+from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
+from livegraft.builder.kinds.rivals import DRAWERS
+from livegraft.builder.scales import Scales, Target
+from livegraft.builder.spec import parse, word
+from livegraft.builder.wiring import Wiring
 
 seeded = settings(derandomize=True, deadline=None, max_examples=30)
 seeds = st.integers(0, 2**32 - 1)

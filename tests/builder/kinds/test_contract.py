@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from builder.columns import CODE_RANGE
-from builder.entries import Label, Step
-from builder.errors import SpecError
-from builder.interpreter import run_columns
-from builder.kinds import KINDS
-from builder.spec import parse, word
-from builder.subnet import Subnet
-from evolver.window import Replay, Window
+from livegraft.builder.columns import CODE_RANGE
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.errors import SpecError
+from livegraft.builder.interpreter import run_columns
+from livegraft.builder.kinds import KINDS
+from livegraft.builder.spec import parse, word
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.window import Replay, Window
 from tests.builder.running import (
     DEPTH,
     entries,

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from builder.kinds.committees import MEMBERS
-from builder.kinds.layers import BUMP, LINEAR, RELU, TANH
-from builder.spec import parse, word
+from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.kinds.layers import BUMP, LINEAR, RELU, TANH
+from livegraft.builder.spec import parse, word
 from tests.builder.running import outputs_of, some_labels
 
 ROWS = 90

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.concept_problems import tasks, tree_alone
-from evolver.proposers.branching import PATIENCE, Trainer, Tree
+from livegraft.evolver.proposers.branching import PATIENCE, Trainer, Tree
 
 
 def forward(tree, row, node=0):

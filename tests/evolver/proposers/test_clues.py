@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from builder.subnet import Subnet
-from evolver.brief import Brief
-from evolver.proposers.clues import clues
-from evolver.proposers.find import Evidence
-from evolver.proposers.levels import find_levels
-from evolver.rounds import Round
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.proposers.clues import clues
+from livegraft.evolver.proposers.find import Evidence
+from livegraft.evolver.proposers.levels import find_levels
+from livegraft.evolver.rounds import Round
 from tests.builder.running import window_of
 
 

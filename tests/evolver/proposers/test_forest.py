@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from evolver.proposers.forest import _COARSE_SHIFT, _NO_SPLIT, _RIDGE, _count_below, _fill, _sample, _split
+from livegraft.evolver.proposers.forest import _COARSE_SHIFT, _NO_SPLIT, _RIDGE, _count_below, _fill, _sample, _split
 
 ROWS, NODES = 600, 7
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from builder.subnet import Subnet
-from evolver.brief import Brief
-from evolver.proposers.adam import Adam
-from evolver.proposers.find import Evidence
-from evolver.proposers.perceptron import _activate, fit_perceptron
-from evolver.rounds import Round
-from evolver.trial import Trial
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.proposers.adam import Adam
+from livegraft.evolver.proposers.find import Evidence
+from livegraft.evolver.proposers.perceptron import _activate, fit_perceptron
+from livegraft.evolver.rounds import Round
+from livegraft.evolver.trial import Trial
 from tests.builder.running import window_of
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from builder.subnet import Subnet
-from evolver.brief import Brief
-from evolver.proposers.find import Evidence
-from evolver.proposers.recurrent import UNITS, Piece, backward, blank_work, fit_recurrent, forward
-from evolver.survey import Survey
-from evolver.trial import Trial
-from evolver.window import Replay
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.brief import Brief
+from livegraft.evolver.proposers.find import Evidence
+from livegraft.evolver.proposers.recurrent import UNITS, Piece, backward, blank_work, fit_recurrent, forward
+from livegraft.evolver.survey import Survey
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.window import Replay
 from tests.builder.running import window_of
 
 STRANDS, STEPS, INPUTS = 3, 6, 2

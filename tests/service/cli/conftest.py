@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from service.cli import main
+from livegraft.service.cli import main
 
 
 @pytest.fixture

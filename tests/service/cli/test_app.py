@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import typer
 
-from service.cli import local
-from service.cli.app import app
-from service.cli.setting_options import _given_settings
-from service.serve import ServeOptions
-from service.settings import Settings
+from livegraft.intake.settings import Settings
+from livegraft.service.cli import local
+from livegraft.service.cli.app import app
+from livegraft.service.cli.setting_options import _given_settings
+from livegraft.service.serve import ServeOptions
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_export_and_import(livegraft, name, server):
 
 
 def test_watch_waits_for_a_model_and_ends_quietly(livegraft, name, server):
-    command = [sys.executable, "-m", "service.cli", "watch", name]
+    command = [sys.executable, "-m", "livegraft.service.cli", "watch", name]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
         try:
             assert "Waiting" in watch.stderr.readline()

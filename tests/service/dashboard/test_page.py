@@ -112,7 +112,7 @@ def test_tokens_no_model_and_a_server_that_goes_away(page, start_server):
 
 def test_the_report_is_one_file(page, tmp_path):
     def livegraft(*arguments):
-        subprocess.run([sys.executable, "-m", "service.cli", *arguments], cwd=tmp_path, check=True)
+        subprocess.run([sys.executable, "-m", "livegraft.service.cli", *arguments], cwd=tmp_path, check=True)
 
     livegraft("sample", "sales", "--size", "400")
     sales = tmp_path / "sales.csv"

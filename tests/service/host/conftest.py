@@ -1,6 +1,6 @@
 import pytest
 
-from service.host.host import Host
+from livegraft.service.host.host import Host
 
 
 @pytest.fixture

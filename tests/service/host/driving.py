@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.reliability import PROBE, table
-from service.host.database import FILE_NAME
-from service.intake.convert import convert_json
-from service.settings import Settings
+from livegraft.intake.convert import convert_json
+from livegraft.intake.settings import Settings
+from livegraft.service.host.database import FILE_NAME
 
 
 def converter(rows, purpose, skip=False):

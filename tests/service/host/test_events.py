@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from service.host import events as module
-from service.host.events import Events
-from service.host.store import Store
+from livegraft.service.host import events as module
+from livegraft.service.host.events import Events
+from livegraft.service.host.store import Store
 
 pytestmark = pytest.mark.anyio
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from benchmarks.reliability import PROBE, SPECS
-from service.codec import pack, unpack
-from service.errors import Conflict, Refused
-from service.host.export import read_export, write_export
-from service.settings import Settings
+from livegraft.intake.errors import Conflict, Refused
+from livegraft.intake.settings import Settings
+from livegraft.learner.codec import pack, unpack
+from livegraft.service.host.export import read_export, write_export
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows
 
 pytestmark = pytest.mark.anyio

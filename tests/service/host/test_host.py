@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from service.errors import Conflict, NotFound, Refused, TooLarge
-from service.host import host as module
-from service.settings import Settings
+from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge
+from livegraft.intake.settings import Settings
+from livegraft.service.host import host as module
 from tests.service.host.driving import crash_image, learn, some_rows, taught
 
 pytestmark = pytest.mark.anyio

@@ -4,8 +4,8 @@ from functools import partial
 import pytest
 
 from benchmarks.reliability import PROBE
-from service.errors import Busy, Conflict, Forbidden, Unavailable
-from service.host import access
+from livegraft.intake.errors import Busy, Conflict, Forbidden, Unavailable
+from livegraft.service.host import access
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
 
 pytestmark = pytest.mark.anyio

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from service.errors import Refused, Unavailable
-from service.host import readers as module
-from service.host.readers import Readers
-from service.intake.batch import Schema
-from service.settings import Settings
+from livegraft.intake.batch import Schema
+from livegraft.intake.errors import Refused, Unavailable
+from livegraft.intake.settings import Settings
+from livegraft.service.host import readers as module
+from livegraft.service.host.readers import Readers
 from tests.service.host.driving import until
 
 pytestmark = pytest.mark.anyio

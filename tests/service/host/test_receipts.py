@@ -1,7 +1,7 @@
-from service.codec import pack, unpack
-from service.host.entries import Receipt
-from service.host.receipts import Receipts
-from service.limits import MAX_KEPT_RECEIPTS
+from livegraft.intake.limits import MAX_KEPT_RECEIPTS
+from livegraft.learner.codec import pack, unpack
+from livegraft.service.host.entries import Receipt
+from livegraft.service.host.receipts import Receipts
 
 
 def test_the_oldest_go_first_also_after_a_restart():

@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 
 from benchmarks.reliability import PROBE
-from service.errors import Unavailable
-from service.host import journal
-from service.host.database import FILE_NAME
+from livegraft.intake.errors import Unavailable
+from livegraft.service.host import journal
+from livegraft.service.host.database import FILE_NAME
 from tests.service.host.driving import crash_image, events_of, learn, predict, some_rows, state_of, taught
 
 pytestmark = pytest.mark.anyio

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from evolver.rounds import run_round
-from service.codec import pack
+from livegraft.evolver.rounds import run_round
+from livegraft.learner.codec import pack
 from tests.service.host.driving import crash_image, events_of, predict, taught, until
 
 pytestmark = pytest.mark.anyio

@@ -5,11 +5,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from service.codec import unpack
-from service.errors import Refused, Unavailable
-from service.host import records
-from service.host.database import FILE_NAME
-from service.host.store import JOURNAL, Cursor, Store
+from livegraft.intake.errors import Refused, Unavailable
+from livegraft.learner.codec import unpack
+from livegraft.service.host import records
+from livegraft.service.host.database import FILE_NAME
+from livegraft.service.host.store import JOURNAL, Cursor, Store
 
 pytestmark = pytest.mark.anyio
 

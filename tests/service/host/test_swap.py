@@ -4,8 +4,8 @@ from itertools import count
 import pytest
 
 from benchmarks.reliability import PROBE, SPECS, next_swap
-from service.errors import Conflict, NotFound, Refused
-from service.host import journal, recovery, versions
+from livegraft.intake.errors import Conflict, NotFound, Refused
+from livegraft.service.host import journal, recovery, versions
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
 
 pytestmark = pytest.mark.anyio

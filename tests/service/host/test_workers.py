@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from service.host.workers import Worker, WorkerFailed, Workers
+from livegraft.service.host.workers import Worker, WorkerFailed, Workers
 
 pytestmark = pytest.mark.anyio
 

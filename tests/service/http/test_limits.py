@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from service import limits
+from livegraft.intake import limits
 
 LOW = {
     "MAX_BUFFERED_BYTES": 100_000,

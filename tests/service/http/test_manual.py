@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from builder import network, spec
-from service import limits
-from service.http.shapes import replies, requests
-from service.settings import Settings
+from livegraft.builder import network, spec
+from livegraft.intake import limits
+from livegraft.intake.settings import Settings
+from livegraft.service.http.shapes import replies, requests
 
 ROOT = Path(__file__).parents[3]
 API = (ROOT / "docs/api.md").read_text()
@@ -37,7 +37,7 @@ def test_every_route_is_listed_with_its_query(server):
 
 
 def test_every_type_of_event_is_listed():
-    source = "".join(file.read_text() for part in ("host", "model") for file in ROOT.glob(f"service/{part}/*.py"))
+    source = "".join(file.read_text() for part in ("service/host", "learner") for file in ROOT.glob(f"{part}/*.py"))
     assert keys_under("Events") == set(re.findall(r'"type": "(\w+)"', source))
 
 

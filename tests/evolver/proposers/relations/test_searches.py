@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evolver.proposers.relations.beam import extended
-from evolver.proposers.relations.bits import Case, overlaps, pack
-from evolver.proposers.relations.counting import find_count
-from evolver.proposers.relations.parity import find_parities
-from evolver.proposers.relations.questions import Question, with_opposites
-from evolver.proposers.relations.rules import conjunctions, find_rule
+from livegraft.evolver.proposers.relations.beam import extended
+from livegraft.evolver.proposers.relations.bits import Case, overlaps, pack
+from livegraft.evolver.proposers.relations.counting import find_count
+from livegraft.evolver.proposers.relations.parity import find_parities
+from livegraft.evolver.proposers.relations.questions import Question, with_opposites
+from livegraft.evolver.proposers.relations.rules import conjunctions, find_rule
 
 seeded = settings(derandomize=True, deadline=None, max_examples=25)
 seeds = st.integers(0, 2**32 - 1)

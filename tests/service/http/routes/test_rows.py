@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
-from service.http.bodies import SHORT_BYTES
+from livegraft.service.http.bodies import SHORT_BYTES
 
 WRITERS = {
     "text/csv; charset=utf-8": pl.DataFrame.write_csv,

@@ -1,0 +1,106 @@
+"""The input columns: their values, and the kinds and names that they add to the schema."""
+
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livegraft.builder.columns import Column, category_code
+from livegraft.intake.batch import Schema
+from livegraft.intake.cells import Missing, folded, shown, text_of
+from livegraft.intake.errors import TooLarge
+from livegraft.intake.faults import Faults
+from livegraft.intake.limits import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_NAMED_VALUES
+from livegraft.intake.numerals import NumberReader
+from livegraft.intake.settings import Settings
+from livegraft.intake.table import Cells, Table, check_size, listed
+
+_IF_CATEGORY = "; if the column holds categories, set it to 'category'"
+
+
+class Categories:
+    """Codes the values of one column. A named value keeps the letter case that it first had."""
+
+    def __init__(self, column: Column, missing: Missing, *, grow: bool) -> None:
+        self.spellings = {folded(value): value for value in column.values}
+        self._missing = missing
+        self._grow = grow
+
+    def code(self, cell: Any) -> float:
+        text = text_of(cell)
+        key = folded(text)
+        if key not in self.spellings:
+            if self._missing.is_absent(text):
+                return math.nan
+            if self._grow and self.would_name(text):
+                self.spellings[key] = text
+        return category_code(self.spellings.get(key, key))
+
+    def would_name(self, cell: Any) -> bool:
+        if len(self.spellings) >= MAX_NAMED_VALUES:
+            return False
+        text = text_of(cell)
+        is_new = folded(text) not in self.spellings and not self._missing.is_absent(text)
+        return is_new and len(text) <= MAX_NAME_LENGTH
+
+
+def input_names(table: Table, settings: Settings) -> list[str]:
+    reserved = settings.reserved
+    return [name for name in table.columns if name not in reserved and settings.columns.get(name) != "ignore"]
+
+
+def read_inputs(
+    table: Table, settings: Settings, schema: Schema, faults: Faults, *, grow: bool
+) -> tuple[NDArray[np.float64], Schema]:
+    reader = NumberReader(table, settings, faults)
+    known = {column.name for column in schema.columns}
+    new = [name for name in input_names(table, settings) if name not in known] if grow else []
+    starts = {name: row for name in new if (row := _first_value(table, name, settings, reader)) is not None}
+    # Neither the order of a row's keys nor the cut into batches may change the order of the columns.
+    new = sorted(starts, key=lambda name: (starts[name], _natural(name), name))
+    if len(known) + len(new) > MAX_COLUMNS:
+        raise TooLarge(
+            f"column {shown(new[MAX_COLUMNS - len(known)])} would be one input more than the limit of "
+            f"{MAX_COLUMNS}; set some to 'ignore'"
+        )
+    columns = [*schema.columns, *(Column(name, is_past=settings.columns.get(name) == "past") for name in new)]
+    check_size(len(table), len(columns))
+    values = np.full((len(table), len(columns)), np.nan)
+    for index, column in enumerate(columns):
+        name = column.name
+        if name not in table.columns:
+            continue
+        kind = "category" if column.is_category else "number" if name in known else settings.columns.get(name)
+        if kind != "category" and (numbers := reader.plain(name)) is not None:
+            values[:, index] = numbers
+        elif kind == "number" or (kind != "category" and reader.is_mostly_numbers(name)):
+            values[:, index] = reader.read(name, "" if kind else _IF_CATEGORY)
+        else:
+            cells = _from_row(table.columns[name], starts.get(name, 0))
+            categories = Categories(column, reader.missing, grow=grow)
+            values[:, index] = faults.read(table, name, cells, categories.code, math.nan)
+            columns[index] = replace(column, is_category=True, values=tuple(categories.spellings.values()))
+    return values, schema if tuple(columns) == schema.columns else replace(schema, columns=tuple(columns))
+
+
+def _first_value(table: Table, name: str, settings: Settings, reader: NumberReader) -> int | None:
+    """A column joins the schema with its first value that shows its kind."""
+    cells = table.columns[name]
+    if settings.columns.get(name) == "category":
+        blank = (isinstance(cell, str | float | int | None) and reader.missing.is_absent(cell) for cell in cells)
+    else:
+        blank = (cell is None or cell == "" or reader.is_blank(cell) for cell in cells)
+    return next((row for row, is_blank in enumerate(blank) if not is_blank), None)
+
+
+def _from_row(cells: Cells, start: int) -> Cells:
+    """An earlier "none" or "-" is missing, as it would have been in a batch of its own."""
+    return [*[None] * start, *listed(cells[start:])] if start else cells
+
+
+def _natural(name: str) -> list[str]:
+    """So that x2 comes before x10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name.casefold())]

@@ -1,0 +1,55 @@
+"""Finds the columns that the settings and the schema name, and says what is nearest when one is not there."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from livegraft.intake.batch import Schema
+from livegraft.intake.cells import shown, text_of
+from livegraft.intake.errors import Refused
+from livegraft.intake.settings import Settings
+from livegraft.intake.table import Table
+
+_LISTED = 8
+_MISSPELT = 0.8
+
+
+def loosely(name: str) -> str:
+    return " ".join(text_of(name).casefold().split())
+
+
+def known_names(settings: Settings, schema: Schema) -> set[str]:
+    in_grid = (name for row in settings.grid for name in row)
+    return {*settings.reserved, *settings.columns, *in_grid, *(column.name for column in schema.columns)}
+
+
+def with_known_names(table: Table, settings: Settings, schema: Schema) -> Table:
+    """A column that differs from an absent one only in letter case or spaces is that one."""
+    known = known_names(settings, schema)
+    absent = {loosely(name): name for name in sorted(known - table.columns.keys())}
+    names = {name: absent.pop(loosely(name), name) for name in table.columns if name not in known}
+    return table.renamed(lambda name: names.get(name, name))
+
+
+def no_such_column(job: str, name: str, table: Table) -> Refused:
+    if nearest := _nearest(name, table.columns, 0.5):
+        hint = f"the nearest is {shown(nearest)}"
+    else:
+        names = [*map(shown, list(table.columns)[:_LISTED]), *["..."] * (len(table.columns) > _LISTED)]
+        hint = f"the columns are {', '.join(names) or 'none'}"
+    return Refused(f"no row has the {job} column {shown(name)}; {hint}")
+
+
+def check_stated_columns(table: Table, settings: Settings) -> None:
+    """A column that was to be ignored, or known only afterwards, would leak under its real name."""
+    stated = known_names(settings, Schema())
+    others = [name for name in table.columns if name not in stated]
+    for name in sorted(stated - {*table.columns, *settings.reserved})[:_LISTED]:
+        nearest = _nearest(name, others, _MISSPELT)
+        if nearest and re.sub(r"\d", "", nearest) != re.sub(r"\d", "", name):
+            raise Refused(f"the settings name a column {shown(name)} that no row has; the nearest is {shown(nearest)}")
+
+
+def _nearest(name: str, names: Iterable[str], likeness: float) -> str | None:
+    spellings = {loosely(each)[:64]: each for each in names}
+    return next((spellings[match] for match in get_close_matches(loosely(name)[:64], spellings, 1, likeness)), None)

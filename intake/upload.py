@@ -1,0 +1,35 @@
+"""The body of a request becomes a batch, whatever its form. It may happen in a process of its own."""
+
+import gc
+from typing import Any
+
+from livegraft.intake.batch import Batch, Schema
+from livegraft.intake.convert import Purpose, convert, convert_body
+from livegraft.intake.errors import Refused
+from livegraft.intake.files import Form, read_table
+from livegraft.intake.settings import Settings
+from livegraft.intake.summary import summarise
+
+# With the batch of a file that is to be learned comes how it was read.
+Read = tuple[Batch, list[str] | None]
+
+
+def read_upload(body: bytes, form: Form, settings: Settings, schema: Schema, purpose: Purpose, skip: bool) -> Read:
+    if form == "json":
+        return convert_body(body, settings, schema, purpose, skip=skip), None
+    table = read_table(body, form)
+    batch = convert(table, settings, schema, purpose, skip=skip)
+    return batch, summarise(table, batch, settings) if purpose == "learn" else None
+
+
+def prepare_process() -> None:
+    """Rows are many small containers. At the usual threshold, the collector takes a third of the time."""
+    gc.set_threshold(100_000)
+
+
+def read_or_refusal(*arguments: Any) -> Read | Refused:
+    """To a worker, an exception would be a failure of its own."""
+    try:
+        return read_upload(*arguments)
+    except Refused as refusal:
+        return refusal

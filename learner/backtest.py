@@ -1,0 +1,100 @@
+"""Drives a model over a file with the same rounds as the service, on a schedule counted in rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from livegraft.evolver.brief import Methods
+from livegraft.evolver.rounds import run_round
+from livegraft.intake.batch import Batch
+from livegraft.intake.errors import Refused
+from livegraft.intake.settings import Settings
+from livegraft.learner.answers import Answers
+from livegraft.learner.forecast_scores import ForecastScores
+from livegraft.learner.metrics import metrics
+from livegraft.learner.model import Model
+
+# The search is asked whether it is due after at most this many rows.
+_STRIDE = 16
+
+
+@dataclass(frozen=True)
+class Backtest:
+    # For each row of the history, or of the test file if there is one.
+    answers: Answers
+    summary: dict[str, Any]
+    model: Model
+    events: list[dict[str, Any]]
+
+
+def backtest(
+    history: Batch,
+    settings: Settings,
+    *,
+    evolve: bool = True,
+    test: Batch | None = None,
+    horizon: int = 0,
+    progress: Callable[[int], None] = lambda rows: None,
+    methods: Methods | None = None,
+) -> Backtest:
+    """The summary leaves out the first tenth of the history. With `test`, it is still of the history."""
+    if not len(history):
+        raise Refused("there are no rows to backtest")
+    model, tables, scored, known, done = Model(settings), [], [], 0, 0
+    # A repeated `_id` and a late label make no step: they get the answer of the row that did.
+    steps = slice(None) if history.ids is None else model.ids.plan(history, 0, is_learning=True, skip=False).positions
+    forecasts = ForecastScores(history, settings, horizon) if horizon else None
+    for row, answers in run_through(model, history, forecasts.origins if forecasts else (), evolve, methods):
+        tables.append(answers.table)
+        scored.append(model.track.log.labels.tail(model.labels - known))
+        progress(row - done)
+        known, done = model.labels, row
+        if forecasts:
+            forecasts.visit(model, row)
+    classes = history.schema.classes if history.schema.task == "classification" else None
+    answers, labels = Answers(np.concatenate(tables)[steps], classes), np.concatenate(scored)
+    measured = metrics(labels[len(labels) // 10 :], model.track.line.classes)
+    if test is not None:
+        while evolve and model.search_due:
+            search_once(model, methods)
+        answers = model.predict(replace(test, ids=None))
+    events = model.take_events()
+    summary = {
+        **(measured or {"loss": None, "baseline_loss": None}),
+        "rows": len(answers.table),
+        "swaps": sum(event.get("cause") == "evolved" for event in events),
+        "candidates": model.search.candidates,
+        "subnets": model.network()["subnets"],
+        **({"forecast": forecasts.summary()} if forecasts else {}),
+    }
+    return Backtest(answers, summary, model, events)
+
+
+def run_through(
+    model: Model,
+    history: Batch,
+    stops: Iterable[int] = (),
+    evolve: bool = True,
+    methods: Methods | None = None,
+) -> Iterator[tuple[int, Answers]]:
+    """Learns the history in parts, and after each yields how many rows are done and the part's answers.
+
+    A part ends at each of `stops` too, which changes nothing else.
+    """
+    searches, start = {0}, 0
+    while start < len(history):
+        searches.add(start := min(start + min(max(start // 8, 8), _STRIDE), len(history)))
+    for start, end in pairwise(sorted({*searches, *stops})):
+        yield end, model.learn(history.slice(start, end)).answers
+        may_search = evolve and end in searches and end < len(history)
+        if may_search and model.search_due and model.search.is_fresh(model.labels):
+            search_once(model, methods)
+
+
+def search_once(model: Model, methods: Methods | None = None) -> None:
+    job = model.search_job(methods)
+    if challenger := model.finish_search(run_round(job.window(), job.brief)):
+        model.commit(model.graft(challenger))

@@ -1,0 +1,62 @@
+"""What a model remembers of its swaps."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.challenger import Challenger
+from livegraft.learner.metrics import finite
+from livegraft.learner.search import Count
+
+_RETIRED = 96
+# Labels for which a rollback keeps out the subnets that it removed.
+_BARRED_LABELS = 10_000
+
+
+@dataclass
+class Lineage:
+    version: Count = 0
+    # For each live subnet: the version that it came in, and the labels that had been learned by then.
+    since: dict[str, tuple[Count, Count]] = field(default_factory=dict)
+    # The subnets before the last swap, while it is on probation, and the labels learned by then.
+    predecessor: tuple[Subnet, ...] | None = None
+    swapped_at: Count = 0
+    # The position of the last swap of any cause: answers from before it say nothing of the live network.
+    changed_at: Count = 0
+    # Suspicions of the live network that a replay did not bear out, and the labels before the next is heard.
+    acquittals: Count = 0
+    trusted_until: Count = 0
+    retired: list[str] = field(default_factory=list)
+    # Subnet ids, and the count of labels until which each is barred.
+    barred: dict[str, Count] = field(default_factory=dict)
+
+    def record(self, old: tuple[Subnet, ...], challenger: Challenger, rows: int, labels: int) -> dict[str, Any]:
+        """Returns the swap's event."""
+        self.version, self.changed_at = self.version + 1, rows
+        new, cause = challenger.subnets, challenger.cause
+        added = [subnet for subnet in new if subnet.id not in self.since]
+        support = max(labels - (rows - challenger.warm_from), 0)
+        self.since = {subnet.id: self.since.get(subnet.id, (self.version, support)) for subnet in new}
+        removed = [subnet for subnet in old if subnet.id not in self.since]
+        if cause != "rescaled":
+            self.predecessor, self.swapped_at = None if cause == "rollback" else old, labels
+            self.acquittals = self.trusted_until = 0
+        self.barred = {name: until for name, until in self.barred.items() if until > labels}
+        if cause in ("rollback", "manual"):
+            self.barred |= {subnet.id: labels + _BARRED_LABELS for subnet in removed}
+        specs = [subnet.spec for subnet in removed if not subnet.fitted_kind]
+        self.retired = list(dict.fromkeys(specs + self.retired))[:_RETIRED]
+        return {
+            "type": "swap",
+            "row": rows,
+            "version": self.version,
+            "cause": cause,
+            "added": [_brief(subnet) for subnet in added],
+            "removed": [_brief(subnet) for subnet in removed],
+            "loss_before": finite(challenger.loss_before),
+            "loss_after": finite(challenger.loss_after),
+        }
+
+
+def _brief(subnet: Subnet) -> dict[str, str]:
+    return {"id": subnet.id, "spec": subnet.spec, "asks": subnet.asks, "origin": subnet.origin}

@@ -1,0 +1,84 @@
+"""The loss of served predictions beside the naive baseline's: lately, and over a model's whole life."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import Label
+from livegraft.evolver.trial import mean_loss
+from livegraft.learner.ledger import Ledger
+from livegraft.learner.search import Count
+
+RECENT_LABELS = 500
+_LABELS_A_STREAM, _SAMPLE = 24, 1000
+_POINTS = 256
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def recent_labels(ledger: Ledger, streams: int) -> Numbers:
+    """The newest labels. With many streams, a sample of their last few dozen each."""
+    return ledger.sample(max(RECENT_LABELS, _LABELS_A_STREAM * streams), _SAMPLE, 0)
+
+
+def losses(labels: Numbers, classes: int) -> dict[str, float | None]:
+    return {
+        "loss": finite(mean_loss(labels[:, Label.LOSS], classes)),
+        "baseline_loss": finite(mean_loss(labels[:, Label.BASELINE_LOSS], classes)),
+    }
+
+
+def metrics(labels: Numbers, classes: int) -> dict[str, Any] | None:
+    labels = labels[~np.isnan(labels[:, Label.LOSS])]
+    if not len(labels):
+        return None
+    share = finite(labels[:, Label.IS_HIT].mean())
+    named = {"metric": "log_loss", "accuracy": share} if classes else {"metric": "rmse", "coverage": share}
+    return {**named, **losses(labels, classes), "rows": len(labels)}
+
+
+@dataclass
+class Curve:
+    """When it has too many points, each two become one, and later points cover twice as many labels."""
+
+    # The row at its end, and the mean of each loss as the log keeps it.
+    points: list[tuple[Count, float, float]] = field(default_factory=list)
+    labels_a_point: Count = 32
+    labels: Count = 0
+
+    def extend(self, ledger: Ledger) -> None:
+        self.points += self._new_points(ledger)
+        self.labels += (ledger.end - self.labels) // self.labels_a_point * self.labels_a_point
+        if len(self.points) >= 2 * _POINTS:
+            pairs = zip(self.points[::2], self.points[1::2], strict=False)
+            merged = [(new[0], _middle(old[1], new[1]), _middle(old[2], new[2])) for old, new in pairs]
+            self.points = merged + self.points[2 * len(merged) :]
+            self.labels_a_point *= 2
+
+    def as_json(self, ledger: Ledger, classes: int) -> list[dict[str, Any]]:
+        power = 1 if classes else 0.5
+        return [
+            {"row": row, "loss": finite(abs(loss) ** power), "baseline_loss": finite(abs(baseline) ** power)}
+            for row, loss, baseline in self.points + self._new_points(ledger)
+        ]
+
+    def _new_points(self, ledger: Ledger) -> list[tuple[int, float, float]]:
+        count = (ledger.end - self.labels) // self.labels_a_point
+        labels = ledger.cursor(self.labels).read(self.labels + count * self.labels_a_point)
+        if not 0 < count <= len(labels):
+            return []
+        # The log may have dropped the first labels of a long point.
+        groups = labels[len(labels) % count :].reshape(count, -1, Label.WIDTH)
+        both = groups[:, :, [Label.LOSS, Label.BASELINE_LOSS]]
+        counts = (~np.isnan(both)).sum(axis=1)
+        means = np.nansum(both, axis=1) / np.where(counts, counts, np.nan)
+        return list(zip(groups[:, -1, Label.ARRIVAL].astype(int).tolist(), *means.T.tolist(), strict=True))
+
+
+def _middle(old: float, new: float) -> float:
+    return new if math.isnan(old) else old if math.isnan(new) else (old + new) / 2

@@ -1,0 +1,275 @@
+"""One model: a deterministic state machine with no I/O, no locks and no clock.
+
+One thread at a time may call it, but for methods that say they only read.
+One that raises Refused has changed nothing.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import Label
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.brief import Brief, Methods, Outcome
+from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.window import Window
+from livegraft.intake.batch import Batch, Rejected, Schema
+from livegraft.intake.errors import Conflict, NotFound
+from livegraft.intake.settings import Settings
+from livegraft.learner import snapshot, swaps, views
+from livegraft.learner.answers import Answers, answers_of
+from livegraft.learner.drift import Watcher
+from livegraft.learner.forecast import Forecast, forecast
+from livegraft.learner.forecasting.calibration import Calibration
+from livegraft.learner.graft import Graft
+from livegraft.learner.ids import Ids, Plan
+from livegraft.learner.intervals import USUAL_COVERAGE
+from livegraft.learner.lineage import Lineage
+from livegraft.learner.metrics import RECENT_LABELS, Curve, losses
+from livegraft.learner.search import Job, Search
+from livegraft.learner.timeline import ADVANCES, REPEATS
+from livegraft.learner.track import Track
+from livegraft.learner.upkeep import check_up
+
+# Rows go through the kernels this many at a time.
+_ALL_ADVANCE = np.full(512, ADVANCES)
+
+
+class Learned(NamedTuple):
+    # Rows whose label was taken.
+    learned: int
+    duplicates: int
+    rejected: tuple[Rejected, ...]
+    # For each row that advanced its stream.
+    answers: Answers
+    # For each row, whether it counts in `learned`, and in `duplicates`.
+    taken: NDArray[np.bool_]
+    repeats: NDArray[np.bool_]
+
+
+class Model:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.frozen = settings, False
+        self.track, self.lineage, self.search, self.curve = Track(settings), Lineage(), Search(), Curve()
+        self.ids = Ids(self.track.line.label_window)
+        self._calibration = Calibration()
+        self._events: list[dict[str, Any]] = []
+        self._job: tuple[Brief, int, bool] | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return self.track.schema
+
+    @property
+    def version(self) -> int:
+        return self.lineage.version
+
+    @property
+    def rows(self) -> int:
+        return self.track.rows
+
+    @property
+    def labels(self) -> int:
+        return self.track.labels
+
+    @property
+    def subnets(self) -> tuple[Subnet, ...]:
+        return self.track.engine.network.subnets
+
+    def configure(self, frozen: bool | None = None, effort: float | None = None) -> None:
+        self.frozen = self.frozen if frozen is None else frozen
+        if effort is not None and effort != self.settings.effort:
+            self.settings = self.settings.model_copy(update={"effort": effort})
+            self.search.looks = self.search.failures = 0
+
+    def take_events(self) -> list[dict[str, Any]]:
+        events, self._events = self._events, []
+        return events
+
+    # Rows
+
+    def check(self, batch: Batch) -> None:
+        """Raises what `learn` would. Only reads."""
+        if batch.ids is not None:
+            self.ids.plan(batch, self.rows, is_learning=True, skip=False)
+
+    def learn(self, batch: Batch, skip: bool = False) -> Learned:
+        plan = None if batch.ids is None else self.ids.plan(batch, self.rows, is_learning=True, skip=skip)
+        self._begin(batch, plan)
+        answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL_COVERAGE), batch.schema)
+        taken, repeats, rejected = ~np.isnan(batch.labels), np.zeros(len(batch), np.bool_), batch.rejected
+        if plan is not None:
+            taken &= plan.roles >= ADVANCES
+            repeats = (plan.roles == REPEATS) & (np.array(plan.positions) >= 0)
+            rejected = tuple(sorted([*rejected, *plan.rejected], key=lambda each: each.row))
+        return Learned(int(np.count_nonzero(taken)), int(np.count_nonzero(repeats)), rejected, answers, taken, repeats)
+
+    def predict(self, batch: Batch, coverage: float = USUAL_COVERAGE) -> Answers:
+        """Only reads, unless the batch has ids."""
+        track = self.track
+        if batch.ids is None:
+            return answers_of([track.peek(batch, coverage)], track.schema)
+        plan, tables, start = self.ids.plan(batch, self.rows, is_learning=False, skip=False), [], 0
+        self._begin(batch, plan)
+        # A row without an id is answered after the rows before it, as it would be in a batch of its own.
+        for has_ids, run in itertools.groupby(batch.ids, bool):
+            stop = start + len(list(run))
+            if has_ids:
+                self._write(batch, start, stop, plan, coverage)
+                tables.append(track.served(plan.positions[start:stop]))
+            else:
+                tables.append(track.peek(batch.slice(start, stop), coverage))
+            start = stop
+        return answers_of(tables, batch.schema)
+
+    def forecast(
+        self,
+        steps: int | None,
+        streams: list[str] | None,
+        rows: Batch | None,
+        fill: bool,
+        coverage: float = USUAL_COVERAGE,
+    ) -> Forecast:
+        """Only reads."""
+        names, times, horizons, table = forecast(
+            self.track, steps, streams, rows, fill, coverage, self.lineage, self._calibration
+        )
+        shown = [name if self.settings.stream else None for name in names]
+        return Forecast(shown, times, horizons, answers_of([table], self.schema))
+
+    def _begin(self, batch: Batch, plan: Plan | None) -> None:
+        track, default = self.track, batch.default_label
+        if batch.schema is not track.schema or (not math.isnan(default) and default != track.line.default_label):
+            track.adopt(batch.schema, default)
+        self.ids.expire(track.rows)
+        if plan:
+            self.ids.apply(plan)
+
+    def _write(self, batch: Batch, start: int, stop: int, plan: Plan | None, coverage: float) -> list[Numbers]:
+        track, tables = self.track, []
+        while start < stop:
+            count = min(stop - start, len(_ALL_ADVANCE))
+            roles = plan.roles[start : start + count] if plan else _ALL_ADVANCE[:count]
+            taken, table, drifts, is_due = track.advance(batch, start, roles, coverage, self.ids.oldest(track.rows))
+            start += taken
+            tables.append(table)
+            if drifts:
+                self._note_drift()
+            if is_due:
+                self.curve.extend(track.log.labels)
+                if event := check_up(track, self.lineage, self.frozen):
+                    self._events.append(event)
+        return tables
+
+    def _note_drift(self) -> None:
+        log, watcher = self.track.log.labels, self.track.scoring.watcher
+        onset, row = int(watcher[Watcher.DRIFT]), int(watcher[Watcher.FOUND])
+        first, end = log.find(Label.ARRIVAL, onset + 1), log.find(Label.ARRIVAL, row + 1)
+        cursor, classes = log.cursor(first - RECENT_LABELS), self.track.line.classes
+        before, after = losses(cursor.read(first), classes)["loss"], losses(cursor.read(end), classes)["loss"]
+        self._events.append({"type": "drift", "row": row, "loss_before": before, "loss_after": after})
+        self.search.note_drift(onset, first)
+
+    # Swaps
+
+    def plan_swap(self, add: Sequence[str], remove: Sequence[str], if_version: int | None) -> Callable[[], Challenger]:
+        """Quick. What it returns is slow, and may run in any thread."""
+        if if_version not in (None, self.version):
+            raise Conflict(f"the network is at version {self.version}, not {if_version}")
+        if unknown := set(remove) - {subnet.id for subnet in self.subnets}:
+            raise NotFound(f"no live subnet has the id {str(min(unknown))[:40]!r}")
+        kept = [subnet for subnet in self.subnets if subnet.id not in remove]
+        return swaps.planned(self.track, self._window(), swaps.with_typed(kept, add), "manual")
+
+    def plan_rollback(self, subnets: Sequence[Subnet]) -> Callable[[], Challenger]:
+        return swaps.planned(self.track, self._window(), subnets, "rollback")
+
+    def graft(self, challenger: Challenger) -> Graft:
+        self._check_version(challenger)
+        return Graft(challenger, self.track)
+
+    def commit(self, graft: Graft) -> None:
+        self._check_version(graft.challenger)
+        self._events.append(swaps.commit(self.track, self.lineage, graft))
+
+    def _check_version(self, challenger: Challenger) -> None:
+        if challenger.version != self.version:
+            raise Conflict(f"the network has moved on from version {challenger.version} to {self.version}")
+
+    def _window(self) -> Callable[[], Window]:
+        return swaps.window_of(self.track, self.version, self.track.current_scales())
+
+    # The search
+
+    @property
+    def search_due(self) -> bool:
+        return not self.frozen and self.search.is_due(self.labels) and self.track.scales.target.is_known
+
+    def search_job(self, methods: Methods | None = None) -> Job:
+        settings, search, lineage = self.settings, self.search, self.lineage
+        looks, fits, drift = search.orders(self.labels, settings.effort)
+        brief = Brief(
+            self.subnets,
+            tuple(search.population),
+            (settings.seed, search.rounds),
+            settings.effort,
+            looks,
+            settings.delay,
+            bool(settings.time) and self.schema.has_calendar,
+            settings.grid,
+            tuple(lineage.retired),
+            frozenset(name for name, until in lineage.barred.items() if until > self.labels),
+            () if drift is None else tuple(search.former),
+            fits,
+            search.era if drift is None else drift,
+            drift is not None and drift > search.era,
+            methods or Methods(),
+        )
+        self._job = brief, self.labels, drift is not None
+        return Job(brief, self._window())
+
+    def finish_search(self, outcome: Outcome) -> Challenger | None:
+        """For the newest job."""
+        job, self._job = self._job, None
+        challenger = outcome.challenger
+        # A challenger that the model has moved on from leaves the round still to be done.
+        if job is None or self.frozen or (challenger and challenger.version != self.version):
+            return None
+        self.search.finish(*job, outcome)
+        return challenger
+
+    def search_state(self) -> Any:
+        return msgspec.to_builtins(self.search)
+
+    def restore_search(self, tree: Any) -> None:
+        self.search = snapshot.search_from(tree)
+
+    # Views, which only read
+
+    def status(self) -> dict[str, Any]:
+        return views.status(self)
+
+    def network(self) -> dict[str, Any]:
+        return views.network(self)
+
+    def population(self) -> dict[str, Any]:
+        return views.population(self)
+
+    def recent(self, limit: int, stream: str | None = None) -> dict[str, Any]:
+        return views.recent(self, limit, stream)
+
+    def streams(self, after: str | None, limit: int) -> dict[str, Any]:
+        return views.streams(self, after, limit)
+
+    def snapshot(self) -> dict[str, Any]:
+        return snapshot.to_tree(self)
+
+    @classmethod
+    def restore(cls, tree: Any) -> "Model":
+        return snapshot.from_tree(tree, cls)

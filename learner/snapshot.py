@@ -1,0 +1,199 @@
+"""A whole model as a tree of plain values and arrays. It may come from anywhere, so all is checked."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.engine import Engine
+from livegraft.builder.entries import NOBODY
+from livegraft.builder.network import MAX_SUBNETS, Network
+from livegraft.builder.scales import Scales
+from livegraft.builder.spec import FORMAT as SPEC_FORMAT
+from livegraft.builder.spec import parse
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.challenger import readout_from_tree, readout_to_tree
+from livegraft.intake.batch import Schema
+from livegraft.intake.errors import Refused
+from livegraft.intake.limits import MAX_CLASSES, MAX_STREAMS
+from livegraft.intake.settings import Settings
+from livegraft.learner.drift import Watcher
+from livegraft.learner.lanes import Lanes
+from livegraft.learner.lineage import Lineage
+from livegraft.learner.log import Log
+from livegraft.learner.metrics import Curve
+from livegraft.learner.ring import between, ring_from, room_for
+from livegraft.learner.search import Search
+from livegraft.learner.timeline import Clock, Stream, Ticket
+from livegraft.learner.track import Track
+from livegraft.learner.trees import array_of, fill, require, whole_numbers
+
+if TYPE_CHECKING:
+    from livegraft.learner.model import Model
+
+FORMAT = 1
+_DAMAGE = ValueError, TypeError, KeyError, IndexError, OverflowError, AttributeError, msgspec.ValidationError
+
+
+def to_tree(model: "Model") -> dict[str, Any]:
+    """Its arrays are copies, or parts of the log, which never change."""
+    track = model.track
+    engine, used = track.engine, max(track.lanes.of_name.values(), default=0) + 1
+    awaited, answered = (track.awaited_from, track.rows), (model.ids.oldest(track.awaited_from), track.rows)
+    plain = {"lineage": model.lineage, "search": model.search, "curve": model.curve, "scales": track.scales}
+    return {
+        "format": FORMAT,
+        "spec_format": SPEC_FORMAT,
+        "settings": model.settings.model_dump(mode="json"),
+        "frozen": model.frozen,
+        "schema": track.schema.to_tree(),
+        "default_label": track.line.default_label,
+        **msgspec.to_builtins({**plain, "subnets": model.subnets}),
+        "lanes": track.lanes.names[:],
+        "log": track.log.to_tree(),
+        "ids": model.ids.to_tree(),
+        "readout": readout_to_tree(engine.readout),
+        "by_lane": {name: array[:used].copy() for name, array in _by_lane(track).items()},
+        "shared": {name: array.copy() for name, array in _shared(track).items()},
+        "tickets": between(track.line.tickets, *awaited),
+        "kept": between(engine.kept, *awaited),
+        "served": between(track.scoring.served, *answered),
+    }
+
+
+def from_tree(tree: Any, make: "type[Model]") -> "Model":
+    try:
+        if (tree["format"], tree["spec_format"]) != (FORMAT, SPEC_FORMAT):
+            raise Refused("the model was saved in a format that this release does not know")
+        model = make(Settings(**tree["settings"]))
+        model.frozen, model.search = bool(tree["frozen"]), search_from(tree["search"])
+        _load_network(model.track, tree)
+        _load_rows(model, tree)
+        _load_rings(model, tree)
+        _load_past(model, tree)
+    except _DAMAGE as error:
+        raise Refused(f"damaged model: {str(error).splitlines()[0][:200] if str(error) else 'unreadable'}") from None
+    return model
+
+
+def search_from(tree: Any) -> Search:
+    try:
+        search = msgspec.convert(tree, Search)
+        search.check()
+    except _DAMAGE as error:
+        raise Refused(f"damaged search: {error}") from None
+    return search
+
+
+def _by_lane(track: Track) -> dict[str, Any]:
+    line, errors = track.line, track.scoring.intervals.errors
+    state = track.engine.frame.state
+    return {
+        "streams": line.streams,
+        "known": line.known,
+        "history": track.history,
+        "state": state,
+        "errors": errors,
+    }
+
+
+def _shared(track: Track) -> dict[str, Any]:
+    scoring = track.scoring
+    return {
+        "clock": track.line.clock,
+        "firsts": track.line.firsts,
+        "tables": track.engine.frame.tables,
+        "factors": scoring.intervals.factors,
+        "histogram": scoring.intervals.histogram,
+        "successions": scoring.successions,
+        "watcher": scoring.watcher,
+    }
+
+
+def _load_network(track: Track, tree: Any) -> None:
+    schema, scales = Schema.from_tree(tree["schema"]), msgspec.convert(tree["scales"], Scales)
+    _check_scales(scales, schema)
+    default, pasts = float(tree["default_label"]), sum(column.is_past for column in schema.columns)
+    _check_labels(np.array([default]), schema)
+    require(pasts <= track.line.tickets.shape[1] - Ticket.PAST, "a column")
+    track.adopt(schema, default)
+    lanes = msgspec.convert(tree["lanes"], list[str | None])
+    require(2 <= len(lanes) <= MAX_STREAMS + 1 and lanes[NOBODY] is None, "the list of streams")
+    track.add_lanes(len(lanes))
+    track.lanes = Lanes(lanes)
+    require(len(track.lanes.of_name) + len(track.lanes.free) + 1 == len(lanes), "the list of streams")
+    network = Network(msgspec.convert(tree["subnets"], list[Subnet]), scales)
+    track.install(Engine(network, readout_from_tree(tree["readout"], network), len(lanes), 1))
+
+
+def _check_scales(scales: Scales, schema: Schema) -> None:
+    target = scales.target
+    require(
+        target.classes in (0, *(room_for(count) for count in range(2, MAX_CLASSES + 1))),
+        "the count of classes",
+    )
+    task = "classification" if target.classes else "regression"
+    require(not target.is_known or schema.task == task, "the task")
+    sizes = [scales.step, target.spread, target.variation, *(spread for _, spread in scales.inputs.values())]
+    centres = [centre for centre, _ in scales.inputs.values()] + [target.centre] * (not math.isnan(target.centre))
+    require(np.isfinite(sizes + centres).all() and min(sizes) >= 0, "a scale")
+    require(0 <= target.season < 1e6 and 0 < scales.lanes < 1e6, "a scale")
+    named, own = ([(each.name, each.is_category) for each in owner.columns] for owner in (scales, schema))
+    require(named == own[: len(named)] and scales.inputs.keys() <= scales.indexes.keys(), "a column")
+
+
+def _check_labels(labels: Numbers, schema: Schema) -> None:
+    """NaN is no label."""
+    require(not np.isinf(labels).any(), "a label")
+    if schema.task != "regression":
+        whole_numbers(labels[~np.isnan(labels)], len(schema.classes))
+
+
+def _load_rows(model: "Model", tree: Any) -> None:
+    track, schema = model.track, model.schema
+    for part, arrays in (("by_lane", _by_lane(track)), ("shared", _shared(track))):
+        for name, array in arrays.items():
+            fill(array, tree[part][name])
+    frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
+    require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
+    require(not np.isnan(track.scoring.watcher).any(), "the drift watcher")
+    whole_numbers(track.scoring.watcher[[Watcher.ONSET, Watcher.DRIFT]], clock[Clock.ROWS] + 1)
+    is_open = np.array([name is not None for name in track.lanes.names])
+    require(((streams[:, Stream.AGE] >= 1) == is_open).all() and not streams[~is_open].any(), "a stream")
+    classes = None if schema.task == "regression" else len(schema.classes)
+    track.log = Log.from_tree(tree["log"], len(streams), len(schema.columns), classes)
+    require((clock[Clock.ROWS], clock[Clock.LABELS]) == track.log.mark, "the count of rows")
+    require(clock.min() >= 0 and clock[Clock.BORN] <= track.labels and clock[Clock.WILD] < 2**50, "a count")
+    track.awaited_from = int(clock[Clock.OLDEST])
+
+
+def _load_rings(model: "Model", tree: Any) -> None:
+    track = model.track
+    rings: dict[str, Any] = {
+        "tickets": track.line.tickets,
+        "kept": track.engine.kept,
+        "served": track.scoring.served,
+    }
+    tickets, kept, served = (
+        array_of(tree[name], ring.dtype.type, (None, ring.shape[1])) for name, ring in rings.items()
+    )
+    awaited = track.rows - track.awaited_from
+    require(awaited == len(tickets) == len(kept) <= len(served) <= track.rows, "the count of awaited rows")
+    require(np.isfinite(kept).all() and not np.isinf(tickets).any(), "an awaited row")
+    _check_labels(tickets[:, Ticket.LABEL], model.schema)
+    track.line = track.line._replace(tickets=ring_from(tickets, track.rows))
+    track.scoring = track.scoring._replace(served=ring_from(served, track.rows))
+    track.engine.kept = ring_from(kept, track.rows)
+    model.ids.load(tree["ids"], track.rows - len(served), track.rows)
+
+
+def _load_past(model: "Model", tree: Any) -> None:
+    model.lineage = lineage = msgspec.convert(tree["lineage"], Lineage)
+    require(set(lineage.since) == {subnet.id for subnet in model.subnets}, "the list of subnets")
+    require(lineage.swapped_at <= model.labels and len(lineage.predecessor or ()) <= MAX_SUBNETS, "the last swap")
+    for spec in lineage.retired:
+        parse(spec)
+    model.curve = curve = msgspec.convert(tree["curve"], Curve)
+    require(curve.labels_a_point > 0 and curve.labels <= model.labels, "the loss curve")

@@ -1,0 +1,82 @@
+"""The steps of a swap: a window of rows, a challenger planned on it, and the commit."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from livegraft.builder.errors import SpecError
+from livegraft.builder.scales import Scales
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.window import Replay, Window
+from livegraft.intake.errors import Refused
+from livegraft.learner.excerpt import WINDOW_LABELS, hastened
+from livegraft.learner.graft import Graft, is_sound
+from livegraft.learner.lineage import Lineage
+from livegraft.learner.metrics import metrics, recent_labels
+from livegraft.learner.scaling import without_old_ranges
+from livegraft.learner.scoring import expect_less
+from livegraft.learner.timeline import Clock
+from livegraft.learner.track import Track
+
+# Steps and labels from a swap to the first check of the new network.
+_FIRST_CHECK = 256
+
+
+def window_of(
+    track: Track, version: int, scales: Scales, limit: int = WINDOW_LABELS, steps: int | None = None
+) -> Callable[[], Window]:
+    """Quick. What it returns is slow, and may run in any thread. `steps` limits how far back it looks."""
+    line, depth, known, awaited_from = track.line, track.history.shape[1], track.labels, track.awaited_from
+    excerpt = track.log.excerpt(0 if steps is None else min(awaited_from - steps, track.log.start_of_labels()))
+    settled = None if math.isnan(line.default_label) else awaited_from
+    jumped_at = int(line.clock[Clock.JUMPED])
+
+    def window() -> Window:
+        rows, labels = without_old_ranges(*excerpt.newest(limit, known, settled), scales, jumped_at)
+        labels = hastened(rows, labels, line.delay, is_even=settled is not None)
+        return Window(rows, labels, scales, depth, version, known, awaited_from)
+
+    return window
+
+
+def planned(
+    track: Track, window: Callable[[], Window], subnets: Iterable[Subnet], cause: str
+) -> Callable[[], Challenger]:
+    """Quick. What it returns is slow, and may run in any thread."""
+    recent = metrics(recent_labels(track.log.labels, len(track.lanes.of_name)), track.line.classes)
+    loss_before = recent["loss"] if recent and recent["loss"] is not None else math.nan
+
+    def challenger() -> Challenger:
+        try:
+            distinct: dict[str, Subnet] = {}
+            for subnet in subnets:
+                distinct.setdefault(subnet.id, subnet)
+            return Challenger.of(Trial(Replay.of(window()), distinct.values()), cause, loss_before)
+        except SpecError as error:
+            raise Refused(f"bad spec: {error}") from None
+
+    return challenger
+
+
+def with_typed(kept: list[Subnet], specs: Sequence[str]) -> Iterable[Subnet]:
+    """Parses the specs only when asked for them, which is in the slow part of a swap."""
+    yield from kept
+    yield from (Subnet.typed(spec, "manual") for spec in specs)
+
+
+def commit(track: Track, lineage: Lineage, graft: Graft, inherits: bool = True) -> dict[str, Any]:
+    """Returns the swap's event."""
+    graft.catch_up()
+    if not graft.is_forced and not is_sound(graft.engine):
+        raise Refused("the challenger is unsound: its weights are not finite")
+    if inherits and is_sound(track.engine):
+        graft.engine.inherit(track.engine)
+    event = lineage.record(track.engine.network.subnets, graft.challenger, track.rows, track.labels)
+    track.install(graft.engine)
+    if graft.challenger.cause == "evolved":
+        expect_less(track.scoring, graft.challenger.loss_before, graft.challenger.loss_after)
+    clock = track.line.clock
+    clock[Clock.NEXT_CHECK] = min(clock[Clock.NEXT_CHECK], track.rows + track.labels + _FIRST_CHECK)
+    return event

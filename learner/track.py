@@ -1,0 +1,212 @@
+"""The path of a row through a model: timeline, engine, scoring, log. It keeps their arrays in step."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livegraft.builder.columns import category_code
+from livegraft.builder.compiled import Indexes, Numbers
+from livegraft.builder.direct import direct
+from livegraft.builder.engine import Engine
+from livegraft.builder.entries import NOBODY
+from livegraft.builder.history import blank_history, resized_history
+from livegraft.builder.network import Network
+from livegraft.builder.readout import blank_readout
+from livegraft.builder.scales import Scales
+from livegraft.intake.batch import Batch, Schema
+from livegraft.intake.limits import MAX_STREAMS
+from livegraft.intake.settings import Settings
+from livegraft.learner.drift import Watcher
+from livegraft.learner.intervals import blank_intervals
+from livegraft.learner.lanes import Lanes
+from livegraft.learner.log import Log
+from livegraft.learner.ring import enlarged, room_for
+from livegraft.learner.scaling import expected_ranges
+from livegraft.learner.scoring import Scoring, Served, score, with_bounds
+from livegraft.learner.timeline import ADVANCES, AWAITS, Clock, Stream, Ticket, Timeline, advance, describe
+
+DEFAULT_LABEL_WINDOW = 200_000
+# Slots of label history: for all streams together, and the least and most for one.
+_HISTORY_SLOTS, _MIN_DEPTH, _MAX_DEPTH = 1 << 21, 256, 1 << 14
+# This share of the streams, those seen longest ago, is evicted at once when there is no lane left.
+_EVICTED = 1 / 64
+
+_describe, _advance = direct(describe), direct(advance)
+_with_bounds, _score = direct(with_bounds), direct(score)
+
+
+class Track:
+    def __init__(self, settings: Settings) -> None:
+        self.schema, self.log, self.lanes = Schema(task=settings.task), Log(), Lanes([None, None])
+        lanes, scales = len(self.lanes.names), Scales(is_ordered=settings.is_ordered)
+        readout = blank_readout(np.empty((0, 0), np.float32), 0, scales)
+        self.engine = Engine(Network((), scales), readout, lanes, 1)
+        self.history = self._history_room = blank_history(lanes, _MAX_DEPTH)
+        pasts = list(settings.columns.values()).count("past")
+        clock = np.zeros(Clock.WIDTH, np.int64)
+        clock[Clock.NEXT_WILD] = 1
+        self.line = Timeline(
+            streams=np.zeros((lanes, Stream.WIDTH)),
+            known=np.empty((lanes, 0)),
+            tickets=np.zeros((1, Ticket.PAST + pasts)),
+            clock=clock,
+            pasts=np.empty(0, np.int32),
+            limits=np.empty((2, 1)),
+            firsts=np.full(1, np.nan),
+            step=0.0,
+            delay=settings.delay,
+            label_window=settings.label_window or DEFAULT_LABEL_WINDOW,
+            default_label=np.nan,
+            classes=0,
+        )
+        served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
+        self.scoring = Scoring(served, blank_intervals(lanes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered)
+        # As the clock has it, but only once the log has caught up, so that another thread may read it.
+        self.awaited_from = 0
+        self.install(self.engine)
+
+    @property
+    def scales(self) -> Scales:
+        return self.engine.network.scales
+
+    @property
+    def rows(self) -> int:
+        return self.log.mark[0]
+
+    @property
+    def labels(self) -> int:
+        return self.log.mark[1]
+
+    def current_scales(self) -> Scales:
+        """For a new network: it can read every column, and has room for every stream."""
+        return replace(self.scales, columns=self.schema.columns, lanes=len(self.lanes.names))
+
+    def adopt(self, schema: Schema, default_label: float) -> None:
+        self.schema, known = schema, self.line.known
+        if more := len(schema.columns) - known.shape[1]:
+            known = np.pad(known, ((0, 0), (0, more)), constant_values=np.nan)
+        firsts = np.insert(self.line.firsts, -1, np.full(more, np.nan))
+        pasts = np.flatnonzero([column.is_past for column in schema.columns]).astype(np.int32)
+        limits = expected_ranges(self.scales, schema.columns)
+        self.line = self.line._replace(
+            known=known, pasts=pasts, limits=limits, firsts=firsts, default_label=float(default_label)
+        )
+
+    def install(self, engine: Engine) -> None:
+        self.engine, scales, scoring = engine, engine.network.scales, self.scoring
+        classes = scales.target.classes
+        self.line = self.line._replace(
+            limits=expected_ranges(scales, self.schema.columns), step=scales.step, classes=classes
+        )
+        more = classes - scoring.successions.shape[1]
+        wider = max(Served.ANSWER + classes - scoring.served.shape[1], 0)
+        self.scoring = scoring._replace(
+            served=np.pad(scoring.served, ((0, 0), (0, wider))) if wider else scoring.served,
+            successions=np.pad(scoring.successions, ((0, more), (0, more))),
+            classes=classes,
+            time_step=scales.step,
+        )
+
+    def peek(self, batch: Batch, coverage: float) -> Numbers:
+        lanes = self.lanes.find(batch.streams, len(batch.times))
+        steps = _describe(self.line, lanes, _plain(batch.times), _plain(batch.values))
+        answers = self.engine.peek(self.history, steps)
+        return answers if self.line.classes else _with_bounds(self.scoring, steps, answers, coverage)
+
+    def served(self, positions: list[int]) -> Numbers:
+        """The answers that were given to these steps."""
+        ring = self.scoring.served
+        return ring.take([position % len(ring) for position in positions], axis=0)[:, Served.ANSWER :]
+
+    def advance(
+        self, batch: Batch, start: int, roles: NDArray[np.int64], coverage: float, keep_from: int
+    ) -> tuple[int, Numbers, int, bool]:
+        """Takes some rows from `start`, whose roles are given. Answers since `keep_from` stay in the ring.
+
+        Returns how many it took, the answers to their steps, the drifts they showed, and if a check is due.
+        """
+        lanes = self._lanes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
+        end = start + len(lanes)
+        self._reserve(self.rows + len(lanes), keep_from)
+        rows = (
+            _plain(batch.times[start:end]),
+            _plain(batch.values[start:end]),
+            _plain(batch.labels[start:end]),
+        )
+        taken, steps, labels, is_due = _advance(self.line, lanes, *rows, roles)
+        answers = self.engine.advance(self.history, steps, labels)
+        table, drifts = _score(self.scoring, steps, answers, labels, coverage)
+        self.log.append(steps, labels)
+        self.awaited_from = self.line.clock.item(Clock.OLDEST)
+        if taken < len(lanes):
+            self._close_unused(lanes[taken:])
+        return taken, table, drifts, is_due
+
+    def _reserve(self, end: int, keep_from: int) -> None:
+        """Makes room in the rings for the steps before `end`."""
+        awaited = end - self.awaited_from
+        if awaited > len(self.line.tickets):
+            self.line = self.line._replace(tickets=enlarged(self.line.tickets, awaited))
+        if awaited > len(self.engine.kept):
+            self.engine.kept = enlarged(self.engine.kept, awaited)
+        if (answered := max(awaited, end - keep_from)) > len(self.scoring.served):
+            self.scoring = self.scoring._replace(served=enlarged(self.scoring.served, answered))
+
+    def add_lanes(self, count: int) -> None:
+        """Up to this count."""
+        more = (0, count - len(self.lanes.names)), (0, 0)
+        self.lanes = Lanes(self.lanes.names + [None] * more[0][1])
+        streams, known = (
+            np.pad(self.line.streams, more),
+            np.pad(self.line.known, more, constant_values=np.nan),
+        )
+        self.line = self.line._replace(streams=streams, known=known)
+        intervals = self.scoring.intervals
+        self.scoring = self.scoring._replace(intervals=intervals._replace(errors=np.pad(intervals.errors, more)))
+        self.engine.add_lanes(count)
+        depth = min(max(_HISTORY_SLOTS // room_for(count), _MIN_DEPTH), _MAX_DEPTH)
+        if count > len(self._history_room):
+            # Memory is taken only where it is touched. At the least depth, this is the last copy.
+            room = max(count, MAX_STREAMS + 1) if depth == _MIN_DEPTH else count
+            self._history_room = resized_history(self.history, room, depth)
+        self.history = self._history_room[:count]
+
+    def _lanes_for(self, streams: list[str] | None, roles: NDArray[np.int64]) -> Indexes:
+        """For the first rows, up to one that needs more room, which is made only when it is the next."""
+        lanes = self.lanes.find(streams, len(roles))
+        if (streams is None and lanes[0] != NOBODY) or lanes.all():
+            return lanes
+        for row in np.flatnonzero((lanes == NOBODY) & ((roles == ADVANCES) | (roles == AWAITS))).tolist():
+            name = streams[row] if streams else ""
+            if name not in self.lanes.of_name:
+                if not self.lanes.free:
+                    if row:
+                        return lanes[:row]
+                    self._make_room()
+                    return self._lanes_for(streams, roles)
+                self.line.streams[self.lanes.open(name), Stream.CODE] = category_code(name)
+            lanes[row] = self.lanes.of_name[name]
+        return lanes
+
+    def _make_room(self) -> None:
+        count = len(self.lanes.names)
+        if count <= MAX_STREAMS:
+            self.add_lanes(min(2 * count, MAX_STREAMS + 1))
+        else:
+            oldest = np.argsort(self.line.streams[1:, Stream.SEEN], kind="stable")[: int(count * _EVICTED) + 1] + 1
+            self._close(oldest.tolist())
+
+    def _close_unused(self, lanes: Indexes) -> None:
+        """Those opened for rows after a check, which has to see the model as a shorter batch leaves it."""
+        unused = lanes[(self.line.streams[lanes, Stream.AGE] == 0) & (lanes != NOBODY)]
+        self._close(np.unique(unused).tolist())
+
+    def _close(self, lanes: list[int]) -> None:
+        self.line.streams[lanes], self.line.known[lanes], self.scoring.intervals.errors[lanes] = 0, np.nan, 0
+        self.lanes.close(lanes)
+
+
+def _plain(array: Numbers) -> Numbers:
+    """As a direct call needs it. A batch's arrays are so already."""
+    return np.ascontiguousarray(array, np.float64)

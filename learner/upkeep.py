@@ -1,0 +1,102 @@
+"""What a model does for itself between two rows: it trims its log, rescales, and takes back a bad network.
+
+The rows alone decide when, so it never matters how they were cut into batches.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from livegraft.builder.entries import Label
+from livegraft.builder.network import Network
+from livegraft.builder.scales import Scales
+from livegraft.learner import swaps
+from livegraft.learner.base import base_subnets, that_fit
+from livegraft.learner.excerpt import FEWEST_LABELS
+from livegraft.learner.graft import Graft
+from livegraft.learner.guard import rescue
+from livegraft.learner.lineage import Lineage
+from livegraft.learner.scaling import JUMP_ROWS, Sample, after_jumps, mended, refitted
+from livegraft.learner.timeline import FIRST_MILESTONE, Clock
+from livegraft.learner.track import Track
+
+# Steps and labels between two routine checks.
+_CHECK_EVERY = 1024
+# Milestones are counted in labels, each this many times the one before.
+_MILESTONE_RATIO, _LAST_MILESTONE = 4, 256
+_YOUNG_ROWS = 2048
+# Fewer wild values never change a scale, so they are not worth a check.
+_FEWEST_WILD = 4
+# After this many identical rows, the first that differs starts the model afresh.
+_DORMANT = 64
+# A rescaling happens inside a write, so it learns from fewer labels and steps than other swaps do.
+_RESCALE_STEPS = 32_768
+_NEVER = 1 << 62
+
+
+def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] | None:
+    """Returns the event, if it made a swap."""
+    clock, log = track.line.clock, track.log
+    age = track.labels - int(clock[Clock.BORN])
+    is_routine, is_milestone = _schedule(track, age)
+    log.trim(len(track.lanes.of_name), len(track.scales.inputs), track.awaited_from)
+    if log.labels.first == log.labels.end:
+        # A new network would have nothing to learn from.
+        return None
+    is_waking = is_milestone and age < _MILESTONE_RATIO * FIRST_MILESTONE and clock[Clock.BORN] >= _DORMANT
+    if is_waking:
+        log.drop_before(int(log.labels.tail(age - 1)[:, Label.POSITION].min(initial=track.awaited_from)))
+    scales = track.current_scales()
+    new = _rescaled(track, scales, age, is_milestone)
+    if new is not scales or is_waking or _has_outgrown_tables(track):
+        return _rescale(track, lineage, new, inherits=not is_waking)
+    if is_routine and (challenger := rescue(track, lineage, is_frozen)):
+        return swaps.commit(track, lineage, Graft(challenger, track, is_forced=True))
+    return None
+
+
+def _schedule(track: Track, age: int) -> tuple[bool, bool]:
+    """Sets the next check. Returns whether this one is routine, and whether it is at a milestone."""
+    clock, entries = track.line.clock, track.rows + track.labels
+    is_routine = entries >= clock[Clock.NEXT_CHECK]
+    is_milestone = track.labels >= max(clock[Clock.NEXT_MILESTONE], 1)
+    if is_routine:
+        clock[Clock.NEXT_CHECK], clock[Clock.WILD] = entries + min(entries, _CHECK_EVERY), 0
+    if is_milestone:
+        later = track.labels + max(age * (_MILESTONE_RATIO - 1), FIRST_MILESTONE - age)
+        clock[Clock.NEXT_MILESTONE] = later if age < _LAST_MILESTONE else _NEVER
+    clock[Clock.NEXT_WILD] = max(2 * clock[Clock.WILD], _FEWEST_WILD if track.labels else 1)
+    return is_routine, is_milestone
+
+
+def _rescaled(track: Track, scales: Scales, age: int, is_milestone: bool) -> Scales:
+    """The same scales, if they will do."""
+    clock = track.line.clock
+    sample = Sample.of(track.log, scales, int(clock[Clock.JUMPED]))
+    if is_milestone or not scales.target.is_known:
+        return refitted(scales, sample, track.schema, is_final=age >= _LAST_MILESTONE)
+    is_young = age < _LAST_MILESTONE and track.rows - track.log.steps.first < _YOUNG_ROWS
+    if not is_young and (leapt := after_jumps(scales, sample)) is not scales:
+        clock[Clock.JUMPED] = jumped_at = track.rows - JUMP_ROWS
+        clock[Clock.WILD], clock[Clock.NEXT_WILD] = 0, _FEWEST_WILD
+        scales, sample = leapt, Sample.of(track.log, leapt, jumped_at)
+    return mended(scales, sample, track.schema, is_young)
+
+
+def _has_outgrown_tables(track: Track) -> bool:
+    """Those that are keyed by the stream."""
+    names = (placed.token.name for placed in track.engine.network.wiring.placed.values())
+    return len(track.lanes.names) > 2 * track.scales.lanes and "stream" in names
+
+
+def _rescale(track: Track, lineage: Lineage, scales: Scales, inherits: bool) -> dict[str, Any]:
+    live = track.engine.network
+    subnets = that_fit([*live.subnets, *base_subnets(live.scales, scales, track.line.delay)], scales)
+    window = swaps.window_of(track, lineage.version, scales, FEWEST_LABELS, _RESCALE_STEPS)
+    challenger = swaps.planned(track, window, subnets, "rescaled")()
+    if inherits and track.awaited_from == track.rows and not _needs_warming(Network(subnets, scales), live):
+        challenger = replace(challenger, warm_from=track.rows)
+    return swaps.commit(track, lineage, Graft(challenger, track, is_forced=True), inherits)
+
+
+def _needs_warming(network: Network, live: Network) -> bool:
+    return any(name not in live.parts for name, part in network.parts.items() if part.state or part.table)

@@ -1,0 +1,170 @@
+"""A model as the JSON of the interface."""
+
+import heapq
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from livegraft.builder.entries import Label, Step
+from livegraft.builder.spec import FORMAT
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.funge import END, Genome, decode, introns, paths
+from livegraft.evolver.worth import Posterior
+from livegraft.intake.settings import Settings
+from livegraft.intake.times import format_times
+from livegraft.learner.metrics import finite, metrics, recent_labels
+from livegraft.learner.timeline import Clock, Stream
+
+if TYPE_CHECKING:
+    from livegraft.learner.model import Model
+
+Json = dict[str, Any]
+
+
+def status(model: "Model") -> Json:
+    track = model.track
+    return {
+        "version": model.version,
+        "rows_learned": model.labels,
+        "pending": int(track.line.clock[Clock.PENDING]),
+        "streams": len(track.lanes.of_name),
+        "frozen": model.frozen,
+        "task": model.schema.task,
+        "classes": list(model.schema.classes),
+        "step_seconds": track.scales.step or None,
+        "metrics": metrics(recent_labels(track.log.labels, len(track.lanes.of_name)), track.line.classes),
+        "evolver": {"rounds": model.search.rounds, "candidates": model.search.candidates},
+    }
+
+
+def network(model: "Model") -> Json:
+    engine = model.track.engine
+    subnets, scales = engine.network.subnets, engine.network.scales
+    worth = Posterior(engine.network, engine.readout).worth()
+    described = []
+    for subnet, share in zip(subnets, np.nan_to_num(worth / (worth.sum() + 1e-300)).tolist(), strict=True):
+        version, labels_before = model.lineage.since[subnet.id]
+        modules = [token for token in subnet.tokens if token.kind]
+        described.append(
+            {
+                "id": subnet.id,
+                "spec": subnet.spec,
+                "origin": subnet.origin,
+                "since": version,
+                "asks": subnet.asks,
+                "support": model.labels - labels_before,
+                "built_from": [other.id for other in subnets if subnet.contains(other)],
+                "reads": _columns_read(subnet, model.settings),
+                "share": share,
+                "modules": len(modules),
+                "recurrent": any(token.shape.state or token.name in ("y", "last") for token in subnet.tokens),
+            }
+        )
+    numbers = {column.name for column in scales.columns if not column.is_category}
+    constants = {name: pair for name, pair in scales.inputs.items() if name in numbers}
+    if scales.target.is_known and not scales.target.classes:
+        constants[model.settings.target] = scales.target.centre, scales.target.spread
+    return {
+        "version": model.version,
+        "spec_format": FORMAT,
+        "features": sum(map(len, engine.network.outputs)),
+        "scales": {name: {"centre": centre, "spread": spread} for name, (centre, spread) in constants.items()},
+        "subnets": described,
+    }
+
+
+def _columns_read(subnet: Subnet, settings: Settings) -> list[str]:
+    """Its inputs, and also the target, time and stream columns."""
+    names = {token.name for token in subnet.tokens}
+    learns = any(token.kind and token.kind.learn for token in subnet.tokens)
+    return [
+        *subnet.reads,
+        *([settings.target] if learns or names & {"y", "last"} else []),
+        *(settings.time if names & {"hour", "weekday", "month", "wave", "cycle", "gap", "moment"} else []),
+        *([settings.stream] if settings.stream and "stream" in names else []),
+    ]
+
+
+def population(model: "Model") -> Json:
+    return {
+        "generation": model.search.rounds,
+        "genomes": [_genome(genome) for genome in model.search.population],
+    }
+
+
+def _genome(genome: Genome) -> Json:
+    cells = [
+        {
+            "address": address,
+            "payload": payload.text if payload else None,
+            "defaults": list(payload.defaults) if payload else [],
+            "jump": None if jump == END else jump,
+            "fork": None if fork == END else fork,
+        }
+        for address, (payload, jump, fork) in enumerate(zip(genome.payloads, genome.jumps, genome.forks, strict=True))
+    ]
+    return {
+        "fitness": finite(genome.fitness),
+        "rates": genome.rates._asdict(),
+        "starts": genome.starts,
+        "paths": paths(genome),
+        "introns": introns(genome),
+        "spec": " ".join(decode(genome)),
+        "cells": cells,
+    }
+
+
+def recent(model: "Model", limit: int, stream: str | None) -> Json:
+    log, lanes, classes = model.track.log, model.track.lanes, model.track.line.classes
+    if stream is None:
+        labels = log.labels.tail(limit)
+    else:
+        lane, parts = lanes.of_name.get(stream, -1), log.labels.cursor().parts(log.labels.end)
+        labels = np.concatenate([log.labels.tail(0), *(part[part[:, Label.LANE] == lane] for part in parts)])
+        labels = labels[labels[:, Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]]
+    labels = labels[labels[:, Label.POSITION] >= log.steps.first][::-1][:limit]
+    labels = labels[np.argsort(labels[:, Label.POSITION])]
+    steps = log.steps.rows_at(labels[:, Label.POSITION].astype(int))
+    times = format_times(steps[:, Step.TIME], model.settings, model.schema)
+    rows = []
+    for label, served, time in zip(labels.tolist(), steps[:, Step.SERVED].tolist(), times, strict=True):
+        lane = int(label[Label.LANE])
+        is_there = model.settings.stream and label[Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]
+        rows.append(
+            {
+                "row": int(label[Label.POSITION]) + 1,
+                "stream": lanes.names[lane] if is_there else None,
+                "time": time,
+                "label": _label(model, label[Label.VALUE]),
+                "value": _label(model, served),
+                "lower": finite(served - label[Label.MARGIN]),
+                "upper": finite(served + label[Label.MARGIN]),
+                "probability": finite(math.exp(-abs(label[Label.LOSS]))) if classes else None,
+            }
+        )
+    return {"rows": rows, "losses": model.curve.as_json(log.labels, classes)}
+
+
+def streams(model: "Model", after: str | None, limit: int) -> Json:
+    lanes = model.track.lanes.of_name
+    names = heapq.nsmallest(limit + 1, (name for name in lanes if after is None or name > after))
+    states = model.track.line.streams[[lanes[name] for name in names[:limit]]]
+    times = format_times(states[:, Stream.TIME], model.settings, model.schema)
+    listed = [
+        {
+            "stream": name if model.settings.stream else None,
+            "rows": finite(state[Stream.AGE]) and int(state[Stream.AGE]),
+            "last_time": time,
+            "last_label": _label(model, state[Stream.LAST]) if state[Stream.LABELS] else None,
+        }
+        for name, state, time in zip(names, states.tolist(), times, strict=False)
+    ]
+    return {"streams": listed, "next": names[limit - 1] if len(names) > limit else None}
+
+
+def _label(model: "Model", value: float) -> Any:
+    classes = model.schema.classes
+    if model.schema.task != "classification":
+        return finite(value)
+    return classes[int(value)] if 0 <= value < len(classes) else None
