@@ -21,7 +21,7 @@ from benchmarks.streams import (
     suite,
 )
 from livegraft.evolver import rounds
-from livegraft.evolver.brief import Methods
+from livegraft.evolver.request import Methods
 from livegraft.learner import warmup
 from livegraft.learner.backtest import backtest
 

@@ -7,7 +7,7 @@ A stream follows one rule, then another, then the first again. Needs the `peers`
 excess   the squared error or log loss over the 2,000 rows after the first change, less the true rule's
 peer     the lowest excess of any peer, with or without hand-made lags
 stale    how many of the subnets evolved for the first rule are still live after those rows
-found    the row by which the first rule's main subnets had come, committees aside
+found    the row by which the first rule's main subnets had come, ensembles aside
 back     how many rows after the rule's return those very subnets were live again
 drifts   for each drift event, the rows since the last change
 """

@@ -30,17 +30,17 @@ NEAT_GENERATIONS = 5
 
 
 def searches(stream, seeds, effort, count):
-    """The window of the model that has learned the stream, and the briefs of some rounds on it."""
+    """The window of the model that has learned the stream, and the requests of some rounds on it."""
     job = backtest(*as_history(stream)).model.search_job()
-    brief = replace(job.brief, effort=effort, fits=(), since=0, is_unconfirmed=False)
-    return job.window(), [replace(brief, seed=(seed, each)) for seed in seeds for each in range(count)]
+    request = replace(job.request, effort=effort, fits=(), since=0, is_unconfirmed=False)
+    return job.window(), [replace(request, seed=(seed, each)) for seed in seeds for each in range(count)]
 
 
-def candidates_a_second(window, briefs):
+def candidates_a_second(window, requests):
     candidates, seconds = 0, np.zeros(3)
-    for brief in briefs:
+    for request in requests:
         times = [time.process_time()]
-        search = rounds.Round(window, brief)
+        search = rounds.Round(window, request)
         times.append(time.process_time())
         brood = search.breed()
         times.append(time.process_time())
@@ -78,21 +78,21 @@ def start_worker():
     threadpool_limits(1)
 
 
-def on_workers(window, briefs, workers):
+def on_workers(window, requests, workers):
     """Candidates a second of wall time. The rounds run one after another, each shared as in the service."""
 
-    def run(brief):
+    def run(request):
         if workers == 1:
-            return pool.submit(rounds.run_round, window, brief).result().candidates
-        shards = [pool.submit(rounds.explore, window, brief, shard, workers) for shard in range(workers)]
+            return pool.submit(rounds.run_round, window, request).result().candidates
+        shards = [pool.submit(rounds.explore, window, request, shard, workers) for shard in range(workers)]
         findings = [shard.result() for shard in shards]
-        return pool.submit(rounds.conclude, window, brief, findings).result().candidates
+        return pool.submit(rounds.conclude, window, request, findings).result().candidates
 
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), start_worker) as pool:
-        for brief in briefs[:3]:
-            run(brief)
+        for request in requests[:3]:
+            run(request)
         began = time.perf_counter()
-        return sum(map(run, briefs)) / (time.perf_counter() - began)
+        return sum(map(run, requests)) / (time.perf_counter() - began)
 
 
 def main():
@@ -103,15 +103,15 @@ def main():
     start_worker()
     for whole in suite(arguments.folder, arguments.streams or ["bike_hour"]):
         stream = replace(whole, rows=whole.rows.head(ROWS))
-        window, briefs = searches(stream, arguments.seeds, arguments.effort, arguments.rounds)
+        window, requests = searches(stream, arguments.seeds, arguments.effort, arguments.rounds)
         print(f"{stream.name}, {len(window.labels):,} rows: candidates a CPU-second")
         for name, speed in {
-            **candidates_a_second(window, briefs),
+            **candidates_a_second(window, requests),
             "neat-python": neat_a_second(stream),
         }.items():
             print(f"  {name:14}{speed:9,.0f}")
-        fitting = [replace(brief, fits=tuple(FITTERS)) for brief in briefs[: len(briefs) // 4 + 1]]
-        for name, some in ("a wall-second", briefs), ("with every fit", fitting):
+        fitting = [replace(request, fits=tuple(FITTERS)) for request in requests[: len(requests) // 4 + 1]]
+        for name, some in ("a wall-second", requests), ("with every fit", fitting):
             one, two = (on_workers(window, some, workers) for workers in (1, 2))
             print(f"  {name}: {one:,.0f} on one worker, {two:,.0f} on two ({two / one:.2f} times)")
 

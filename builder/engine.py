@@ -12,7 +12,7 @@ from livegraft.builder.direct import direct
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.history import forget, record_label, record_step
 from livegraft.builder.interpreter import SLOTS, Span, run_span
-from livegraft.builder.kinds.contract import LABEL, LESSON_WIDTH, Frame
+from livegraft.builder.kinds.contract import FEEDBACK_WIDTH, LABEL, Frame
 from livegraft.builder.network import Network
 from livegraft.builder.readout import Readout, learn, predict
 from livegraft.builder.scales import Target, label_signal, units
@@ -23,7 +23,7 @@ from livegraft.builder.wiring import NOISE_CELL
 # Read-only rows go through the modules this many at a time.
 _TILE = 2 * WIDTH
 _TAG_RANGE = 1 << 23
-_WORK_AREAS = "tape", "scratch", "lanes", "positions"
+_WORK_AREAS = "activations", "scratch", "stream_indexes", "positions"
 
 
 class Program(NamedTuple):
@@ -36,7 +36,7 @@ class Program(NamedTuple):
 
 
 class Engine:
-    def __init__(self, network: Network, readout: Readout, lanes: int, awaited: int) -> None:
+    def __init__(self, network: Network, readout: Readout, stream_count: int, awaited: int) -> None:
         """With blank state and tables, and room for `awaited` rows between a step and its label."""
         self.network, self.readout = network, readout
         wiring, modules = network.wiring, network.wiring.modules()
@@ -44,12 +44,12 @@ class Engine:
         self.program = Program(wiring.sources(), modules, modules[modules[:, SLOTS] > 0], kept, network.scales.target)
         # [position modulo its length, kept signal]; the last cell tells which position it is.
         self.kept = np.zeros((awaited, len(kept) + 1), np.float32)
-        tape, lessons = np.zeros((wiring.signals, 1), np.float32), np.zeros((1, LESSON_WIDTH))
-        self.frame = wiring.frame(tape, lanes, np.zeros(1, np.int32), np.zeros(1), lessons)
+        activations, feedback = np.zeros((wiring.signals, 1), np.float32), np.zeros((1, FEEDBACK_WIDTH))
+        self.frame = wiring.frame(activations, stream_count, np.zeros(1, np.int32), np.zeros(1), feedback)
         self._tile = self.frame._replace(
-            tape=np.zeros((wiring.signals, _TILE), np.float32),
+            activations=np.zeros((wiring.signals, _TILE), np.float32),
             state=np.zeros((_TILE, wiring.state_cells), np.float32),
-            lanes=np.arange(_TILE, dtype=np.int32),
+            stream_indexes=np.arange(_TILE, dtype=np.int32),
             positions=np.zeros(_TILE),
         )
         self._features = np.zeros(len(network.features), np.float32)
@@ -80,14 +80,14 @@ class Engine:
         )
         return answers
 
-    def add_lanes(self, lanes: int) -> None:
+    def add_streams(self, stream_count: int) -> None:
         state = self.frame.state
-        self.frame = self.frame._replace(state=np.pad(state, ((0, lanes - len(state)), (0, 0))))
+        self.frame = self.frame._replace(state=np.pad(state, ((0, stream_count - len(state)), (0, 0))))
 
-    def fork(self, lanes: NDArray[np.intp]) -> "Engine":
-        """With a copy of some lanes' state. It shares the tables and the readout, so it must get no labels."""
+    def fork(self, stream_indexes: NDArray[np.intp]) -> "Engine":
+        """With a copy of some stream indexes' state. It shares the tables and the readout, so it must get no labels."""
         fork, frame = copy.copy(self), self.frame
-        fork.frame, fork.kept = frame._replace(state=frame.state[lanes]), self.kept[:1].copy()
+        fork.frame, fork.kept = frame._replace(state=frame.state[stream_indexes]), self.kept[:1].copy()
         fork.readout = self.readout._replace(work=self.readout.work.copy())
         fork.frame = fork.frame._replace(**{name: getattr(frame, name).copy() for name in _WORK_AREAS})
         return fork
@@ -125,17 +125,17 @@ def _kept_by(kept: Signals, position: float) -> tuple[Signals, int]:
 @inline
 def _take_step(frame: Frame, program: Program, history: Numbers, kept: Signals, steps: Numbers, t: int) -> None:
     step = steps[t]
-    lane = bounded(step[Step.LANE], min(len(frame.state), len(history)))
+    stream_index = bounded(step[Step.STREAM_INDEX], min(len(frame.state), len(history)))
     if step[Step.AGE] == 0:
-        forget(history, lane)
+        forget(history, stream_index)
         for cell in range(frame.state.shape[1]):
-            frame.state[lane, cell] = 0
-    frame.lanes[0], frame.positions[0] = lane, step[Step.POSITION]
-    read_sources(program.sources, program.target, history, steps[t : t + 1], frame.tape, 0)
+            frame.state[stream_index, cell] = 0
+    frame.stream_indexes[0], frame.positions[0] = stream_index, step[Step.POSITION]
+    read_sources(program.sources, program.target, history, steps[t : t + 1], frame.activations, 0)
     run_span(frame, program.modules, Span(0, 1, 0, 0))
     signals, tag = _kept_by(kept, step[Step.POSITION])
     for index in range(len(program.kept)):
-        signals[index] = frame.tape[program.kept[index], 0]
+        signals[index] = frame.activations[program.kept[index], 0]
     signals[-1] = tag
 
 
@@ -146,11 +146,11 @@ def _take_label(frame: Frame, program: Program, readout: Readout, kept: Signals,
         return
     value = label_signal(program.target, label[Label.VALUE], label[Label.LEVEL], label[Label.SPREAD])
     for index in range(len(program.kept)):
-        frame.tape[program.kept[index], 0] = signals[index]
-    frame.lessons[0, LABEL] = value
+        frame.activations[program.kept[index], 0] = signals[index]
+    frame.feedback[0, LABEL] = value
     run_span(frame, program.learners, Span(0, 0, 0, 1))
     if is_new:
-        learn(readout, signals, value, frame.state[bounded(label[Label.LANE], len(frame.state)), NOISE_CELL:])
+        learn(readout, signals, value, frame.state[bounded(label[Label.STREAM_INDEX], len(frame.state)), NOISE_CELL:])
 
 
 @kernel
@@ -195,15 +195,15 @@ def _peek(
         count = min(_TILE, len(steps) - start)
         for t in range(count):
             step = steps[start + t]
-            lane = bounded(step[Step.LANE], len(state))
+            stream_index = bounded(step[Step.STREAM_INDEX], len(state))
             for cell in range(state.shape[1]):
-                tile.state[t, cell] = state[lane, cell]
+                tile.state[t, cell] = state[stream_index, cell]
             tile.positions[t] = step[Step.POSITION]
-        read_sources(program.sources, program.target, history, steps[start : start + count], tile.tape, 0)
+        read_sources(program.sources, program.target, history, steps[start : start + count], tile.activations, 0)
         run_span(tile, program.modules, Span(0, count, 0, 0))
         for t in range(count):
             for index in range(len(features)):
-                features[index] = tile.tape[program.kept[index], t]
+                features[index] = tile.activations[program.kept[index], t]
             _answer(program.target, readout, features, steps[start + t], answers[start + t])
 
 

@@ -9,8 +9,8 @@ from livegraft.builder.compiled import constants
 @constants
 class Step:
     POSITION = 0  # how many steps came before, in all streams
-    LANE = 1  # the row that holds its stream's state
-    STREAM = 2  # the code of the stream's name: a lane is reused after an eviction
+    STREAM_INDEX = 1  # the row that holds its stream's state
+    STREAM = 2  # the code of the stream's name: a stream index is reused after an eviction
     AGE = 3  # how many steps of its stream came before
     TIME = 4
     GAP = 5  # time since the stream's previous step
@@ -28,7 +28,7 @@ class Label:
     POSITION = 0  # of its step
     ARRIVAL = 1  # how many steps had been taken when it came
     VALUE = 2  # a number, or the index of a class
-    LANE = 3  # NOBODY if the stream has been evicted since
+    STREAM_INDEX = 3  # NOBODY if the stream has been evicted since
     SLOT = 4
     LEVEL = 5
     SPREAD = 6
@@ -39,7 +39,7 @@ class Label:
     WIDTH = 11
 
 
-# The lane that no stream owns. It stays blank, and answers for streams that have no rows yet.
+# The stream index that no stream owns. It stays blank, and answers for streams that have no rows yet.
 NOBODY = 0
 
 # The least probability that a loss counts. Served and replayed losses are compared, so both use it.

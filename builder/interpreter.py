@@ -1,4 +1,4 @@
-"""Runs a table of modules over columns of a tape. Topology is data, so no network is ever compiled."""
+"""Runs a table of modules over columns of the activations. Topology is data, so no network is ever compiled."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,12 +17,12 @@ CODES = {kind.name: code for code, kind in enumerate(RUNNABLE)}
 
 
 class Span(NamedTuple):
-    """Columns to step through, and the lessons to learn among them."""
+    """Columns to step through, and the feedback to learn among them."""
 
     start: int
     stop: int
-    first_lesson: int
-    end_lesson: int
+    feedback_start: int
+    feedback_stop: int
 
 
 def _over_span(kind: Kind) -> Callable[[Frame, Module, Span], None]:
@@ -45,17 +45,17 @@ def _over_span(kind: Kind) -> Callable[[Frame, Module, Span], None]:
     if learn is None:
         return inline(steps)
 
-    def steps_and_lessons(frame: Frame, module: Module, span: Span) -> None:
-        t, lesson = max(span.start, 0), max(span.first_lesson, 0)
-        while t < span.stop or lesson < span.end_lesson:
-            if lesson < span.end_lesson and (t == span.stop or frame.lessons[lesson, DUE] < t):
-                learn(frame, module, int(frame.lessons[lesson, COLUMN]), frame.lessons[lesson, LABEL])
-                lesson += 1
+    def steps_and_feedback(frame: Frame, module: Module, span: Span) -> None:
+        t, arrived = max(span.start, 0), max(span.feedback_start, 0)
+        while t < span.stop or arrived < span.feedback_stop:
+            if arrived < span.feedback_stop and (t == span.stop or frame.feedback[arrived, DUE] < t):
+                learn(frame, module, int(frame.feedback[arrived, COLUMN]), frame.feedback[arrived, LABEL])
+                arrived += 1
             else:
                 step(frame, module, t)
                 t += 1
 
-    return inline(steps_and_lessons)
+    return inline(steps_and_feedback)
 
 
 def _dispatcher() -> Callable[[int, Frame, Module, Span], None]:
@@ -93,14 +93,14 @@ def run_span(frame: Frame, modules: Indexes, span: Span) -> None:
 
 @kernel
 def run_columns(frame: Frame, modules: Indexes) -> None:
-    """The modules over every column and lesson of the frame, in the order of a live run."""
-    columns, lessons, index = len(frame.lanes), len(frame.lessons), 0
+    """The modules over every column and all feedback of the frame, in the order of a live run."""
+    columns, feedback, index = len(frame.stream_indexes), len(frame.feedback), 0
     while index < len(modules):
         cycle = modules[index, CYCLE]
         part, stride, learned = modules[index : index + max(cycle, 1)], 1 if cycle else max(columns, 1), 0
         for t in range(0, columns, stride):
             first = learned
-            while cycle and learned < lessons and frame.lessons[learned, DUE] <= t:
+            while cycle and learned < feedback and frame.feedback[learned, DUE] <= t:
                 learned += 1
-            run_span(frame, part, Span(t, t + stride, first, learned if cycle else lessons))
+            run_span(frame, part, Span(t, t + stride, first, learned if cycle else feedback))
         index += len(part)

@@ -360,14 +360,16 @@ def _weigh_filters(bank: Numbers) -> None:
 
 
 @kernel
-def replay_readout(r: Readout, signals: Signals, lanes: Indexes, noises: Signals, lessons: Numbers) -> Numbers:
-    """Predicts each row of `signals`, and learns each lesson when it is due."""
+def replay_readout(
+    r: Readout, signals: Signals, stream_indexes: Indexes, noises: Signals, feedback: Numbers
+) -> Numbers:
+    """Predicts each row of `signals`, and learns each label when it is due."""
     answers = np.empty((len(signals), max(r.classes, 1)))
-    lesson = 0
+    arrived = 0
     for t in range(len(signals)):
         predict(r, signals[t], answers[t])
-        while lesson < len(lessons) and lessons[lesson, DUE] <= t:
-            column = int(lessons[lesson, COLUMN])
-            learn(r, signals[column], lessons[lesson, LABEL], noises[lanes[column] :])
-            lesson += 1
+        while arrived < len(feedback) and feedback[arrived, DUE] <= t:
+            column = int(feedback[arrived, COLUMN])
+            learn(r, signals[column], feedback[arrived, LABEL], noises[stream_indexes[column] :])
+            arrived += 1
     return answers

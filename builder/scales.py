@@ -36,7 +36,7 @@ class Scales:
     # The time between a stream's rows; 0 where they are irregular, and then each row takes one slot.
     step: float = 0.0
     # Room for streams, which sizes the tables that are keyed by them.
-    lanes: int = 1
+    stream_room: int = 1
     # False when rows are independent: then the readout forgets nothing.
     is_ordered: bool = True
 

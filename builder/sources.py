@@ -142,12 +142,14 @@ def _signal(value: float) -> float:
 
 
 @inline
-def read_sources(sources: Numbers, target: Target, history: Numbers, steps: Numbers, tape: Signals, start: int) -> None:
-    """Fills a column of the tape for each step, from `start` on."""
+def read_sources(
+    sources: Numbers, target: Target, history: Numbers, steps: Numbers, activations: Signals, start: int
+) -> None:
+    """Fills a column of the activations for each step, from `start` on."""
     for index in range(len(sources)):
         row = sources[index]
         source = _Bound(int(row[_READS]), int(row[_FIELD]), row[_FIRST], row[_SECOND])
-        signal = tape[int(row[SIGNAL]), start:]
+        signal = activations[int(row[SIGNAL]), start:]
         if source.reads <= Reads.MISSING:
             for t in range(len(steps)):
                 signal[t] = _signal(_read_column(source, steps[t]))
@@ -160,16 +162,22 @@ def read_sources(sources: Numbers, target: Target, history: Numbers, steps: Numb
 
 
 def replay_sources(
-    sources: Numbers, target: Target, history: Numbers, steps: Numbers, labels: Numbers, tape: Signals
+    sources: Numbers, target: Target, history: Numbers, steps: Numbers, labels: Numbers, activations: Signals
 ) -> None:
-    """Fills a column of the tape for each step, from the labels that had arrived by then."""
+    """Fills a column of the activations for each step, from the labels that had arrived by then."""
     is_lag = sources[:, _READS] == Reads.LAG
-    _replay_sources(sources[is_lag], sources[~is_lag], target, history, steps, labels, tape)
+    _replay_sources(sources[is_lag], sources[~is_lag], target, history, steps, labels, activations)
 
 
 @kernel
 def _replay_sources(
-    lags: Numbers, others: Numbers, target: Target, history: Numbers, steps: Numbers, labels: Numbers, tape: Signals
+    lags: Numbers,
+    others: Numbers,
+    target: Target,
+    history: Numbers,
+    steps: Numbers,
+    labels: Numbers,
+    activations: Signals,
 ) -> None:
     """Only a lag depends on the steps before, so the others are read a cacheful of steps at a time."""
     arrived = 0
@@ -177,7 +185,7 @@ def _replay_sources(
         while arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]:
             record_label(history, labels[arrived])
             arrived += 1
-        read_sources(lags, target, history, steps[t : t + 1], tape, t)
+        read_sources(lags, target, history, steps[t : t + 1], activations, t)
         record_step(history, steps[t], target.season)
         if t % _STEPS_AT_ONCE == 0:
-            read_sources(others, target, history, steps[t : t + _STEPS_AT_ONCE], tape, t)
+            read_sources(others, target, history, steps[t : t + _STEPS_AT_ONCE], activations, t)

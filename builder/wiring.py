@@ -72,7 +72,7 @@ class Wiring:
         return stack
 
     def forget_tables(self) -> None:
-        """Once they have been run. What is added next can still read their signals from the tape."""
+        """Once they have been run. What is added next can still read their signals from the activations."""
         self._sources, self._modules, self._wires, self._args, self._arg_count = [], [], [], [], 0
         self.state_cells, self.table_cells = NOISE_CELL + 1, 0
 
@@ -82,18 +82,20 @@ class Wiring:
     def modules(self) -> Indexes:
         return np.array(self._modules, np.int32).reshape(-1, MODULE_WIDTH)
 
-    def frame(self, tape: Signals, lane_count: int, lanes: Indexes, positions: Numbers, lessons: Numbers) -> Frame:
+    def frame(
+        self, activations: Signals, stream_count: int, stream_indexes: Indexes, positions: Numbers, feedback: Numbers
+    ) -> Frame:
         """With blank state and tables."""
         return Frame(
-            tape,
+            activations,
             np.array(self._wires + [0] * _PADDING, np.int32),
             np.concatenate([*self._args, np.zeros(_PADDING, np.float32)]),
-            np.zeros((lane_count, self.state_cells), np.float32),
+            np.zeros((stream_count, self.state_cells), np.float32),
             np.zeros(self.table_cells, np.float32),
             np.zeros(SCRATCH, np.float32),
-            lanes,
+            stream_indexes,
             positions,
-            lessons,
+            feedback,
             self.scales.target.classes,
         )
 
@@ -124,7 +126,7 @@ class Wiring:
 
     def _slots_for(self, key: Token) -> int:
         if key.name == "stream":
-            return min(_SLOTS_A_STREAM << (self.scales.lanes - 1).bit_length(), _MAX_SLOTS)
+            return min(_SLOTS_A_STREAM << (self.scales.stream_room - 1).bit_length(), _MAX_SLOTS)
         return _CATEGORY_SLOTS if self.scales.columns[self.scales.indexes[str(key.args[0])]].is_category else 0
 
     def _emit(self, kind: str, inputs: tuple[int, ...], output: int, state: int, slots: int) -> None:

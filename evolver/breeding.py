@@ -4,8 +4,8 @@ import numpy as np
 
 from livegraft.builder.compiled import Signals
 from livegraft.builder.spec import parse
-from livegraft.evolver.brief import Methods
 from livegraft.evolver.funge import Genome, decode
+from livegraft.evolver.request import Methods
 from livegraft.evolver.residual import Residual
 from livegraft.evolver.teams import team_credit
 from livegraft.evolver.variation import Breeder

@@ -16,7 +16,7 @@ from livegraft.evolver.window import Rows
 
 # What is left of a signal below this share of its squared length is rounding.
 _ROUNDING = 1e-10
-_TAPE_CELLS, _MAX_SIGNALS = 1 << 22, 2048
+_ACTIVATION_CELLS, _MAX_SIGNALS = 1 << 22, 2048
 _COST_A_TOKEN, _COST_AN_OUTPUT = 0.4, 3.0
 
 
@@ -27,10 +27,10 @@ class Residual:
         columns = np.arange(len(live.replay.rows)) if columns is None else columns
         mix, pull = row_weights(live)
         self._mix, pull = np.ascontiguousarray(mix[:, columns]), pull[columns]
-        # Children share most of their modules with their parents, so signals stay on the tape until it is full.
+        # Children share most of their modules with their parents, so signals stay on the activations until it is full.
         self._wiring = Wiring(self.replay.scales)
-        self._room = min(max(_TAPE_CELLS // len(columns), 8 * len(mix)), _MAX_SIGNALS)
-        self._tape = np.empty((self._room + 4 * len(mix) + 64, len(columns)), np.float32)
+        self._room = min(max(_ACTIVATION_CELLS // len(columns), 8 * len(mix)), _MAX_SIGNALS)
+        self._activations = np.empty((self._room + 4 * len(mix) + 64, len(columns)), np.float32)
         features = np.ascontiguousarray(live.features[:, columns])
         first, width = (len(live.network.scalar_owners), len(mix)) if len(mix) > 1 else (0, 1)
         signals = [signal for signal in range(first, len(features), width) if signal != without]
@@ -63,7 +63,7 @@ class Residual:
                     break
             if len(self._mix) > 1:
                 outputs = [[signal for signal in signals if signal in wiring.votes] for signals in outputs]
-            self._tape = self.replay.run(wiring, self._tape)
+            self._activations = self.replay.run(wiring, self._activations)
             wiring.forget_tables()
             self._reduce(outputs, directions[start : len(costs)])
         pulls = directions @ self._pull
@@ -72,7 +72,7 @@ class Residual:
 
     def _variances(self, directions: Signals, pulls: Signals) -> Signals:
         variances, replay = np.square(directions) @ self._squares, self.replay
-        if replay.whole.lane_count > 2 and replay.wait > 1:
+        if replay.whole.stream_count > 2 and replay.wait > 1:
             # A fleet errs together until its labels come, so the errors of one wait count as one.
             starts = np.flatnonzero(np.diff(replay.positions // replay.wait, prepend=-1))
             sums = np.add.reduceat(directions * (self._pull - pulls[:, None] * directions), starts, axis=1)
@@ -82,7 +82,7 @@ class Residual:
     def _reduce(self, outputs: list[list[int]], directions: Signals) -> None:
         counts = np.array([len(signals) for signals in outputs])
         signals = np.array([signal for signals in outputs for signal in signals], np.int32)
-        weighted = _weigh(self._tape, signals, self._mix)
+        weighted = _weigh(self._activations, signals, self._mix)
         _keep_novel(weighted, weighted @ self._basis.T @ self._basis)
         _combine(weighted, counts, self._pull, directions)
 
@@ -123,11 +123,11 @@ def _orthonormal(vectors: Signals) -> Signals:
 
 
 @kernel
-def _weigh(tape: Signals, signals: Indexes, mix: Signals) -> Signals:
-    weighted = np.zeros((len(signals), tape.shape[1]), np.float32)
+def _weigh(activations: Signals, signals: Indexes, mix: Signals) -> Signals:
+    weighted = np.zeros((len(signals), activations.shape[1]), np.float32)
     for index in range(len(signals)):
         for part in range(len(mix)):
-            result, values, weights = weighted[index], tape[signals[index] + part], mix[part]
+            result, values, weights = weighted[index], activations[signals[index] + part], mix[part]
             for t in range(len(result)):
                 result[t] += values[t] * weights[t]
     return weighted

@@ -1,4 +1,4 @@
-"""One round of the search, as pure functions of a window and a brief."""
+"""One round of the search, as pure functions of a window and a request."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +11,16 @@ import numpy as np
 from livegraft.builder.entries import Label
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.breeding import POPULATION, Brood
-from livegraft.evolver.brief import Brief, Outcome
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.funge import Genome
+from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers.branching import Trainer
 from livegraft.evolver.proposers.clues import clues
 from livegraft.evolver.proposers.find import Find
 from livegraft.evolver.proposers.usual import earlier_seasons, seasonal_specs, usual_specs
+from livegraft.evolver.request import Outcome, RoundRequest
 from livegraft.evolver.residual import Residual
 from livegraft.evolver.selection import Selection
-from livegraft.evolver.survey import Survey
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.variation import MAX_STARTS, Breeder
 from livegraft.evolver.vocabulary import Vocabulary
@@ -54,19 +54,19 @@ class Findings:
         return not specs <= {subnet.spec for subnet in challenger.subnets}
 
 
-def run_round(window: Window, brief: Brief) -> Outcome:
-    return conclude(window, brief, [explore(window, brief, 0, 1)])
+def run_round(window: Window, request: RoundRequest) -> Outcome:
+    return conclude(window, request, [explore(window, request, 0, 1)])
 
 
-def explore(window: Window, brief: Brief, shard: int, shards: int) -> Findings:
+def explore(window: Window, request: RoundRequest, shard: int, shards: int) -> Findings:
     """A whole round on an island: it has its part of the population, the proposals and the fits."""
-    if len(window.labels) < _MIN_LABELS or (brief.is_unconfirmed and _is_too_soon(window, brief.since)):
-        return Findings(brief.population)
-    search = Round(window, brief, shard, shards)
+    if len(window.labels) < _MIN_LABELS or (request.is_unconfirmed and _is_too_soon(window, request.since)):
+        return Findings(request.population)
+    search = Round(window, request, shard, shards)
     return search.select(search.breed())
 
 
-def conclude(window: Window, brief: Brief, findings: list[Findings]) -> Outcome:
+def conclude(window: Window, request: RoundRequest, findings: list[Findings]) -> Outcome:
     """The first island's challenger, with what the others found where that still pays."""
     genomes = sorted((genome for each in findings for genome in each.population), key=lambda one: -one.fitness)
     candidates = len(frozenset().union(*(each.candidates for each in findings)))
@@ -74,59 +74,59 @@ def conclude(window: Window, brief: Brief, findings: list[Findings]) -> Outcome:
     found = [each for each in findings if each.challenger]
     first = found[0].challenger if found else None
     if first and (others := [each for each in found[1:] if each.adds_to(first)]):
-        first = Round(window, brief).merged(first, others, candidates) or first
+        first = Round(window, request).merged(first, others, candidates) or first
     return Outcome(tuple(genomes[:POPULATION]), candidates, first, successful)
 
 
 class Round:
-    def __init__(self, window: Window, brief: Brief, shard: int = 0, shards: int = 1) -> None:
+    def __init__(self, window: Window, request: RoundRequest, shard: int = 0, shards: int = 1) -> None:
         replay = Replay.of(window)
-        is_current = replay.positions >= brief.since
+        is_current = replay.positions >= request.since
         if not is_current.all() and is_current[replay.labelled].sum() >= _MIN_LABELS:
             replay = replay.part(np.flatnonzero(is_current))
-        self.brief, self._shard, self._shards = brief, shard, shards
-        self._random = np.random.default_rng([*brief.seed, shard])
-        self.live = Trial(replay, brief.subnets)
-        self.survey = Survey(self.live, brief)
+        self.request, self._shard, self._shards = request, shard, shards
+        self._random = np.random.default_rng([*request.seed, shard])
+        self.live = Trial(replay, request.subnets)
+        self.profile = Profile(self.live, request)
 
     def breed(self) -> Brood:
-        brief, random = self.brief, self._random
+        request, random = self.request, self._random
         breeder = self._breeder(random)
         residual = Residual(self.live, self._slice(random), self._rival(random))
-        brood = Brood(residual, breeder, brief.methods, random)
-        founders = [genome.copy() for genome in self._share(brief.population)] * brief.methods.breeding
+        brood = Brood(residual, breeder, request.methods, random)
+        founders = [genome.copy() for genome in self._share(request.population)] * request.methods.breeding
         founders += [breeder.random_genome() for _ in range(POPULATION - len(founders))]
         proposals = self._share(self._proposals())
         brood.admit(founders + _written(proposals, breeder, founders))
         # Live subnets add nothing to themselves, so they would never be chosen as parents on merit.
-        elders = _written(self._small_subnets, breeder, founders) * brief.methods.breeding
-        children = max(round(_CHILDREN * brief.effort**0.5), 2)
-        for _ in range(max(round(_GENERATIONS * brief.effort**0.5), 1)):
+        elders = _written(self._small_subnets, breeder, founders) * request.methods.breeding
+        children = max(round(_CHILDREN * request.effort**0.5), 2)
+        for _ in range(max(round(_GENERATIONS * request.effort**0.5), 1)):
             chosen = random.integers(len(elders), size=children // 4) if elders else ()
             brood.admit(brood.children(children - len(chosen)) + [breeder.mutated(elders[at]) for at in chosen])
         return brood
 
     def select(self, brood: Brood) -> Findings:
-        selection, finalists = Selection(self.live, self.survey, self.brief), brood.finalists(_FINALISTS)
-        recalled = [specs for specs in self.brief.former if selection.recall(specs)]
+        selection, finalists = Selection(self.live, self.profile, self.request), brood.finalists(_FINALISTS)
+        recalled = [specs for specs in self.request.former if selection.recall(specs)]
         fits: list[str] = []
-        if self.brief.methods.proposers:
-            if self.survey.has_streams and not self.survey.classes and (spec := earlier_seasons(self.survey)):
+        if self.request.methods.proposers:
+            if self.profile.has_streams and not self.profile.classes and (spec := earlier_seasons(self.profile)):
                 # Streams on one clock share their weather, so many labels can favour what only fitted a few days.
                 selection.try_find(Find(spec, is_whole=True))
             # These need more rows to fill their drawers than a slice has.
-            finalists += self._share(seasonal_specs(self.survey))
-            fits = self._share(self.brief.fits)
+            finalists += self._share(seasonal_specs(self.profile))
+            fits = self._share(self.request.fits)
         selection.add_team(list(dict.fromkeys(finalists)), len(brood.profits) * self._shards)
         successful = tuple(name for name in fits if selection.fit(name, self._random))
         if not recalled:
-            # The few rows since a drift would take back what a whole era has shown.
+            # The few rows since a drift would take back what a whole regime has shown.
             selection.prune()
         scored, challenger = frozenset(brood.profits), selection.challenger()
         return Findings(tuple(brood.population), scored, challenger, selection.team, selection.finds, successful)
 
     def merged(self, first: Challenger, others: list[Findings], candidates: int) -> Challenger | None:
-        selection = Selection(self.live, self.survey, self.brief, Trial(self.live.replay, first.subnets))
+        selection = Selection(self.live, self.profile, self.request, Trial(self.live.replay, first.subnets))
         selection.add_team([spec for each in others for spec in each.team], candidates)
         for find in (find for each in others for find in each.finds):
             selection.try_find(find)
@@ -138,8 +138,8 @@ class Round:
 
     def _breeder(self, random: np.random.Generator) -> Breeder:
         quick = Random(int(random.integers(1 << 62)))
-        scalars = [] if self.survey.classes > 2 else self._small_subnets
-        return Breeder(Vocabulary(self.survey, scalars, quick), quick, self.brief.methods)
+        scalars = [] if self.profile.classes > 2 else self._small_subnets
+        return Breeder(Vocabulary(self.profile, scalars, quick), quick, self.request.methods)
 
     @cached_property
     def _small_subnets(self) -> list[str]:
@@ -147,21 +147,21 @@ class Round:
         return [each.spec for each, outputs in found if len(outputs) == 1 and _is_small(each)]
 
     def _proposals(self) -> list[str]:
-        specs = [spec for spec in self.brief.retired if _is_small(Subnet(spec))]
-        if self.brief.methods.proposers:
-            order = np.random.default_rng(self.brief.seed).permutation(len(self.survey.numbers))
-            numbers = [self.survey.numbers[index] for index in order]
-            specs += usual_specs(self.survey, numbers) + clues(self.live, self.survey, numbers, self._small_subnets)
+        specs = [spec for spec in self.request.retired if _is_small(Subnet(spec))]
+        if self.request.methods.proposers:
+            order = np.random.default_rng(self.request.seed).permutation(len(self.profile.numbers))
+            numbers = [self.profile.numbers[index] for index in order]
+            specs += usual_specs(self.profile, numbers) + clues(self.live, self.profile, numbers, self._small_subnets)
         return specs
 
     def _slice(self, random: np.random.Generator) -> Rows | None:
         """Whole streams where there are enough of them, and otherwise a stretch of time."""
         replay = self.live.replay
-        share = _SLICE * self.brief.effort**0.5 / len(replay.labelled) / max(1, self.survey.classes / 8)
+        share = _SLICE * self.request.effort**0.5 / len(replay.labelled) / max(1, self.profile.classes / 8)
         if share > 0.8:
             return None
-        if replay.lane_count * share > 8:
-            return np.flatnonzero((random.random(replay.lane_count) < share)[replay.lanes])
+        if replay.stream_count * share > 8:
+            return np.flatnonzero((random.random(replay.stream_count) < share)[replay.stream_indexes])
         length = int(len(replay.rows) * share)
         end = int(replay.labelled[len(replay.labelled) * 5 // 6])
         start = int(max(end - length, 0) * random.random() ** 0.5)
@@ -171,7 +171,7 @@ class Round:
         """Now and then a live feature is left out, so that its descendants compete for its place."""
         owners, small = self.live.network.scalar_owners, set(self._small_subnets)
         open_to_rivals = [at for at, owner in enumerate(owners) if self.live.subnets[owner].spec in small]
-        if self.survey.classes > 2 or not open_to_rivals or random.random() > 0.25:
+        if self.profile.classes > 2 or not open_to_rivals or random.random() > 0.25:
             return None
         return int(random.choice(open_to_rivals))
 

@@ -1,4 +1,4 @@
-"""From finalists to a challenger: a team is added, committees are fitted, and what no longer pays is dropped.
+"""From finalists to a challenger: a team is added, ensembles are fitted, and what no longer pays is dropped.
 
 Each change is replayed in full and has to pass the gate on its own.
 """
@@ -10,14 +10,14 @@ from livegraft.builder.entries import Label
 from livegraft.builder.errors import SpecError
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver import gate
-from livegraft.evolver.brief import Brief
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.funge import END, Genome, decode, payload_of
+from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers import FITTERS
 from livegraft.evolver.proposers.find import Evidence, Find
 from livegraft.evolver.pruning import MAX_EVOLVED, RENT, relations, worth_keeping
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.residual import Residual
-from livegraft.evolver.survey import Survey
 from livegraft.evolver.teams import best_team
 from livegraft.evolver.trial import Trial, held_back_from
 from livegraft.evolver.variation import FIRST_RATES
@@ -30,26 +30,26 @@ _ENTRY_A_LABEL = 4e-4
 _DRIFT_GAIN = 0.1
 # With this many labels since, to be no worse is enough: the older rows have shown that they add nothing.
 _DRIFT_LABELS = 800
-# Nats over a constant answer that show a real signal; and that a committee gains by knowing a rule from the start.
+# Nats over a constant answer that show a real signal; and that an ensemble gains by knowing a rule from the start.
 _PLAIN_SKILL, _HEAD_START = 20.0, 5.0
 
 
 class Selection:
-    def __init__(self, live: Trial, survey: Survey, brief: Brief, start: Trial | None = None) -> None:
+    def __init__(self, live: Trial, profile: Profile, request: RoundRequest, start: Trial | None = None) -> None:
         """`start` has already passed the gate."""
-        self._live, self._survey, self._brief = live, survey, brief
+        self._live, self._profile, self._request = live, profile, request
         self._best = self._plain = start or live
         # What has passed the gate here.
         self.team: tuple[str, ...] = ()
         self.finds: tuple[Find, ...] = ()
         self._labels = len(live.answers)
         # Only then may base subnets leave.
-        self._is_settled = self._labels > (1000 if survey.is_ordered else 100)
+        self._is_settled = self._labels > (1000 if profile.is_ordered else 100)
         # The largest gain that was tried since this was reset.
         self._closest = -np.inf
 
     def add_team(self, finalists: list[str], candidates: int) -> None:
-        cost = gate.search_cost(candidates, self._brief.looks)
+        cost = gate.search_cost(candidates, self._request.looks)
         finalists = [spec for spec in finalists if self._is_welcome(Subnet(spec))]
         luck = max(cost - RENT, _ENTRY_A_LABEL * self._labels)
         directions, pulls, costs = Residual(self._best).directions(finalists, luck)
@@ -61,9 +61,9 @@ class Selection:
                 break
 
     def recall(self, specs: tuple[str, ...]) -> bool:
-        """Whether an earlier era's subnets come back. They have paid for their search, and are one candidate."""
+        """Whether an earlier regime's subnets come back. They have paid for their search, and are one candidate."""
         subnets = _with([each for each in self._best.subnets if each.origin != "evolved"], self._unbarred(specs))
-        cost = gate.search_cost(len(self._brief.former), self._brief.looks)
+        cost = gate.search_cost(len(self._request.former), self._request.looks)
         return not set(subnets) <= set(self._best.subnets) and self._try(subnets, cost)
 
     def fit(self, proposer: str, random: np.random.Generator) -> bool:
@@ -72,7 +72,7 @@ class Selection:
         if unfitted != self._plain.subnets:
             self._plain = self._best if unfitted == self._best.subnets else Trial(self._best.replay, unfitted)
         before, self._closest = self._best, -np.inf
-        for find in FITTERS[proposer](Evidence(self._best, self._plain, self._survey, self._brief, random)):
+        for find in FITTERS[proposer](Evidence(self._best, self._plain, self._profile, self._request, random)):
             self.try_find(find)
         return self._best is not before or self._closest > 0
 
@@ -82,7 +82,7 @@ class Selection:
         new, before, live = Subnet(spec), self._best, self._best.subnets
         parts = self._unbarred(find.parts)
         others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
-        if find.is_whole and new.id not in self._brief.barred:
+        if find.is_whole and new.id not in self._request.barred:
             self._try_whole([*parts, new], find.cost)
         elif self._is_welcome(new):
             cost = self._cost_of_fit(find.cost) if new.fitted_kind else find.cost
@@ -91,8 +91,8 @@ class Selection:
             self.finds += (find,)
 
     def _cost_of_fit(self, cost: float) -> float:
-        if not self._survey.is_ordered and relations(self._best.subnets):
-            # A committee knows a rule from the first row, and gains what the readout lost while learning it.
+        if not self._profile.is_ordered and relations(self._best.subnets):
+            # An ensemble knows a rule from the first row, and gains what the readout lost while learning it.
             return cost + _HEAD_START
         # Where the labels plainly follow the inputs, it is likely beforehand that a fit will add to a line.
         return 0.0 if self._best.skill > _PLAIN_SKILL else cost
@@ -123,7 +123,7 @@ class Selection:
         best = self._best
         if best.subnets == self._live.subnets:
             return None
-        if self._brief.is_unconfirmed:
+        if self._request.is_unconfirmed:
             if not self._outdoes(best.replay.labels[:, Label.LOSS]):
                 return None
             # What was served may have come from an earlier and poorer network.
@@ -141,10 +141,10 @@ class Selection:
         return bool(is_clear or (self._labels > _DRIFT_LABELS and gains.sum() > 0))
 
     def _unbarred(self, specs: tuple[str, ...]) -> list[Subnet]:
-        return [subnet for subnet in map(Subnet, specs) if subnet.id not in self._brief.barred]
+        return [subnet for subnet in map(Subnet, specs) if subnet.id not in self._request.barred]
 
     def _is_welcome(self, subnet: Subnet) -> bool:
-        return subnet.id not in self._brief.barred and all(each.id != subnet.id for each in self._best.subnets)
+        return subnet.id not in self._request.barred and all(each.id != subnet.id for each in self._best.subnets)
 
     def _try(self, subnets: list[Subnet], cost: float | None) -> bool:
         """`cost` is that of the search behind what is new; None if nothing is."""
@@ -163,7 +163,7 @@ class Selection:
             over_served = gains
             if best.replay.scales.is_ordered:
                 over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
-            is_better = gate.passes(gains, over_served, cost, self._brief.looks)
+            is_better = gate.passes(gains, over_served, cost, self._request.looks)
         if is_better:
             self._best = trial
         return is_better

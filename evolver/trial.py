@@ -7,7 +7,7 @@ import numpy as np
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import FLOOR, Label
-from livegraft.builder.kinds.committees import KINDS as COMMITTEES
+from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
 from livegraft.builder.network import Network
 from livegraft.builder.readout import CENTRE, GAIN, blank_readout, replay_readout
 from livegraft.builder.scales import SATURATION
@@ -18,7 +18,7 @@ from livegraft.evolver.window import Replay, label_spreads
 _HUBER, _WILD = 4.0, 60.0
 # Smaller errors than this are the rounding of float32, and no network is better for having fewer.
 _ROUNDING = 2e-5
-_COMMITTEES = {kind.name for kind in COMMITTEES}
+_ENSEMBLES = {kind.name for kind in ENSEMBLES}
 
 
 class Trial:
@@ -37,10 +37,10 @@ class Trial:
         self.readout = blank_readout(
             by_row[:, :scalars], votes, replay.scales, replay.wait, self.network.knows_labels()
         )
-        self._trust_committees()
+        self._trust_ensembles()
         self._trust_tree()
-        noises = np.zeros(replay.lane_count, np.float32)
-        answers = replay_readout(self.readout, by_row, replay.lanes, noises, replay.lessons)[replay.labelled]
+        noises = np.zeros(replay.stream_count, np.float32)
+        answers = replay_readout(self.readout, by_row, replay.stream_indexes, noises, replay.feedback)[replay.labelled]
         self.classes = replay.scales.target.classes
         self.answers = np.nan_to_num(answers, nan=1 / self.classes if self.classes else 0)
         # The labels before this one are a run-in, in which state and weights settle.
@@ -57,11 +57,11 @@ class Trial:
     @cached_property
     def noise(self) -> Numbers:
         """For a number: the root mean square error of each label's stream."""
-        squares, lanes = self.errors[:, 0] ** 2, self.replay.lanes[self.replay.labelled]
-        scored, scored_lanes = squares[self.first_scored :], lanes[self.first_scored :]
+        squares, stream_indexes = self.errors[:, 0] ** 2, self.replay.stream_indexes[self.replay.labelled]
+        scored, scored_streams = squares[self.first_scored :], stream_indexes[self.first_scored :]
         scored = np.minimum(scored, np.quantile(scored, 0.997, method="lower")) + _ROUNDING**2
-        totals, counts = (np.bincount(scored_lanes, each, self.replay.lane_count) for each in (scored, None))
-        return np.sqrt((totals + 10 * scored.mean()) / (counts + 10))[lanes]  # type: ignore[no-any-return]
+        totals, counts = (np.bincount(scored_streams, each, self.replay.stream_count) for each in (scored, None))
+        return np.sqrt((totals + 10 * scored.mean()) / (counts + 10))[stream_indexes]  # type: ignore[no-any-return]
 
     @cached_property
     def misses(self) -> Numbers:
@@ -93,13 +93,13 @@ class Trial:
         spread, error = np.abs(truths - np.median(truths)).mean(), np.abs(self.errors[scored]).mean()
         return float(len(truths) * np.log((spread + 1e-12) / (error + 1e-12)))
 
-    def _trust_committees(self) -> None:
+    def _trust_ensembles(self) -> None:
         """They start with the weight that they were fitted to have, which few rows would be slow to teach."""
         weights, scaling = self.readout.weights, self.readout.scaling
-        is_committee = np.array([subnet.fitted_kind in _COMMITTEES for subnet in self.subnets], bool)
-        share = 1 / max(is_committee.sum(), 1)
-        weights[:, -1, np.flatnonzero(is_committee[self.network.vote_owners])] = share
-        for feature in np.flatnonzero(is_committee[self.network.scalar_owners]):
+        is_ensemble = np.array([subnet.fitted_kind in _ENSEMBLES for subnet in self.subnets], bool)
+        share = 1 / max(is_ensemble.sum(), 1)
+        weights[:, -1, np.flatnonzero(is_ensemble[self.network.vote_owners])] = share
+        for feature in np.flatnonzero(is_ensemble[self.network.scalar_owners]):
             weights[:, 0, feature + 1] = share / scaling[GAIN, feature]
             weights[:, 0, 0] += share * scaling[CENTRE, feature]
 

@@ -3,8 +3,8 @@
 import math
 from random import Random
 
-from livegraft.evolver.brief import Methods
 from livegraft.evolver.funge import CELLS, END, Genome, Payload, Rates, introns, paths_from, payload_of
+from livegraft.evolver.request import Methods
 from livegraft.evolver.vocabulary import Vocabulary
 
 FIRST_RATES = Rates(weights=0.6, payloads=0.9, jumps=0.7, starts=0.3)

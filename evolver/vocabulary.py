@@ -10,7 +10,7 @@ from livegraft.builder.errors import SpecError
 from livegraft.builder.kinds.layers import BUMP, RELU, TANH
 from livegraft.builder.spec import parse, word
 from livegraft.evolver.funge import Payload
-from livegraft.evolver.survey import LIFELONG, Survey
+from livegraft.evolver.profile import LIFELONG, Profile
 
 Choice = TypeVar("Choice")
 
@@ -21,22 +21,22 @@ _word = functools.lru_cache(1 << 12)(word)
 
 
 class Vocabulary:
-    def __init__(self, survey: Survey, live: list[str], random: Random) -> None:
+    def __init__(self, profile: Profile, live: list[str], random: Random) -> None:
         """`live` has the specs of live subnets that others may be built from."""
-        self._survey, self._random = survey, random.random
+        self._profile, self._random = profile, random.random
         self._gauss = random.gauss
-        labels = survey.labels()
+        labels = profile.labels()
         near = labels[:1] * 4 + labels[1:3] * 2 + labels
-        groups = [(survey.numbers, 8), (near, 8 if survey.has_momentum else 1), (live, 4)]
-        groups += [(survey.flags, 2), (survey.waves, 1), (["gap"] * survey.is_irregular, 1)]
+        groups = [(profile.numbers, 8), (near, 8 if profile.has_momentum else 1), (live, 4)]
+        groups += [(profile.flags, 2), (profile.waves, 1), (["gap"] * profile.is_irregular, 1)]
         self._signals = [group for group, weight in groups if group for _ in range(weight)] or [["drawers[0,100]"]]
-        cycles = [word("cycle", season) for season in survey.seasons] if not survey.calendar else []
-        streams = ["stream", "stream", "moment"] * survey.has_streams
-        repeats = ["last", "last streak", *labels[1:3]] if survey.classes and survey.is_ordered else []
-        groups = [(survey.keys, 3), (survey.calendar + cycles, 3), (streams, 2), (repeats, 2)]
+        cycles = [word("cycle", season) for season in profile.seasons] if not profile.calendar else []
+        streams = ["stream", "stream", "moment"] * profile.has_streams
+        repeats = ["last", "last streak", *labels[1:3]] if profile.classes and profile.is_ordered else []
+        groups = [(profile.keys, 3), (profile.calendar + cycles, 3), (streams, 2), (repeats, 2)]
         self._keys = [group for group, weight in groups if group for _ in range(weight)]
-        self._memories = [LIFELONG, 100, 30, 10, 4] if survey.is_ordered else [LIFELONG]
-        makers = self._stateless_makers() + (self._recurrent_makers() if survey.is_ordered else [])
+        self._memories = [LIFELONG, 100, 30, 10, 4] if profile.is_ordered else [LIFELONG]
+        makers = self._stateless_makers() + (self._recurrent_makers() if profile.is_ordered else [])
         self._makers = [maker for weight, maker in makers for _ in range(weight)]
 
     def pick(self, choices: list[Choice]) -> Choice:
@@ -73,7 +73,7 @@ class Vocabulary:
         chosen = _TUNABLE[name] + int(self._random() * (len(args) - _TUNABLE[name]))
         value = float(args[chosen])
         if name in ("y", "lag", "cycle", "drawers", "changes"):
-            least = self._survey.delay + 1 if name == "y" else 1
+            least = self._profile.delay + 1 if name == "y" else 1
             args[chosen] = max(least, round(value * math.exp(self._gauss(0, 0.2)) + self.pick([-1, 1])))
         else:
             args[chosen] = float(f"{value + self._gauss(0, 0.3) * (abs(value) + 0.05):.3g}")
@@ -100,12 +100,12 @@ class Vocabulary:
                 1,
                 lambda: self.pick([self._relation, self._relation, self._rivals, self._tree, self._pattern])(),
             ),
-            (8 if self._survey.classes > 2 else 3, self._drawers),
+            (8 if self._profile.classes > 2 else 3, self._drawers),
         ]
 
     def _recurrent_makers(self) -> list[tuple[int, Callable[[], Payload]]]:
         rates = [0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003]
-        periods = [*self._survey.seasons, 3, 5, 8, 13, 21, 34]
+        periods = [*self._profile.seasons, 3, 5, 8, 13, 21, 34]
         return [
             (3, lambda: self._over(_word("lag", self.pick([1, 1, 1, 2, 2, 3, 4, 6, 9, 14])), 1)),
             (2, lambda: self._over("diff", 1)),
@@ -113,7 +113,7 @@ class Vocabulary:
             (1, lambda: self._over(_word("resonator", self.pick(periods), self.pick(rates)), 1)),
             (1, self._latch),
             (1, self._recurrent),
-            (8 if self._survey.classes > 2 else 2, self._changes),
+            (8 if self._profile.classes > 2 else 2, self._changes),
         ]
 
     def _over(self, text: str, inputs: int) -> Payload:
@@ -131,7 +131,7 @@ class Vocabulary:
 
     def _relation(self) -> Payload:
         name, size = self.pick(["all", "any", "parity", "count"]), self.pick([2, 2, 3])
-        flags = self._survey.flags
+        flags = self._profile.flags
         return Payload(_word(name, size), tuple([self.pick([*flags[:64], self.signal()]) for _ in range(size)]))
 
     def _rivals(self) -> Payload:
@@ -141,7 +141,7 @@ class Vocabulary:
         return self._over(word("tree", 2, 3, *[each for _ in range(3) for each in (0, *self._weights(3))]), 2)
 
     def _pattern(self) -> Payload:
-        if not (grid := self._survey.grid):
+        if not (grid := self._profile.grid):
             return self._relation()
         sizes = 1, len(grid), len(grid[0])
         places = [int(self._random() * min(size, 3)) for _ in range(3) for size in sizes]
@@ -166,4 +166,4 @@ class Vocabulary:
 
     def _changes(self) -> Payload:
         keys = [self.key() for _ in range(self.pick([1, 1, 2]))]
-        return Payload(_word("changes", len(keys), self.pick(self._memories)), (self._survey.newest, *keys))
+        return Payload(_word("changes", len(keys), self.pick(self._memories)), (self._profile.newest, *keys))

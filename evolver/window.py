@@ -9,7 +9,7 @@ from livegraft.builder.compiled import Numbers, Signals, kernel
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.history import blank_history
 from livegraft.builder.interpreter import run_columns
-from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
+from livegraft.builder.kinds.contract import COLUMN, DUE, FEEDBACK_WIDTH, LABEL
 from livegraft.builder.scales import Scales, Target, label_signal, units
 from livegraft.builder.sources import DAY, SIGNAL, WEEK, YEAR, replay_sources
 from livegraft.builder.spec import parse
@@ -20,7 +20,7 @@ Rows = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Window:
-    """The newest entries of a sample of streams, whose lanes are numbered anew from 1."""
+    """The newest entries of a sample of streams, whose stream indexes are numbered anew from 1."""
 
     steps: Numbers
     # Each is the label of one of the steps.
@@ -35,14 +35,14 @@ class Window:
 
 
 class Replay:
-    """Some steps of a window, as the columns of a tape. It remembers each signal that it has computed."""
+    """Some steps of a window, as the columns of the activations. It remembers each signal that it has computed."""
 
     def __init__(self, window: Window, rows: Rows | None = None, whole: "Replay | None" = None) -> None:
         self.window, self.scales = window, window.scales
         self.rows = np.arange(len(window.steps)) if rows is None else rows
         self.positions = window.steps[self.rows, Step.POSITION]
-        self.lanes = window.steps[self.rows, Step.LANE].astype(np.int32)
-        self.lane_count = int(self.lanes.max(initial=0)) + 1
+        self.stream_indexes = window.steps[self.rows, Step.STREAM_INDEX].astype(np.int32)
+        self.stream_count = int(self.stream_indexes.max(initial=0)) + 1
         self._whole = whole
         self._sources: dict[bytes, Signals] = {}
         self._outputs: dict[str, tuple[Signals, Signals]] = {}
@@ -54,17 +54,17 @@ class Replay:
         columns = column_of[np.searchsorted(window.steps[:, Step.POSITION], window.labels[:, Label.POSITION])]
         labels, columns = window.labels[columns >= 0], columns[columns >= 0]
         order = np.argsort(columns)
-        self.lessons = np.empty((len(labels), LESSON_WIDTH))
-        self.lessons[:, COLUMN] = self.lessons[:, DUE] = columns
-        self.lessons[:, LABEL] = _label_signals(self.scales.target, labels)
+        self.feedback = np.empty((len(labels), FEEDBACK_WIDTH))
+        self.feedback[:, COLUMN] = self.feedback[:, DUE] = columns
+        self.feedback[:, LABEL] = _label_signals(self.scales.target, labels)
         # The columns that have a label, their entries and their label signals, from left to right.
-        self.labelled, self.labels, self.truths = columns[order], labels[order], self.lessons[order, LABEL]
+        self.labelled, self.labels, self.truths = columns[order], labels[order], self.feedback[order, LABEL]
         # Rows of the whole model from a step to its label.
         self.wait = float(np.median(labels[:, Label.ARRIVAL] - labels[:, Label.POSITION])) if len(labels) else 1.0
         if self.scales.is_ordered:
-            self.lessons[:, DUE] = np.searchsorted(self.positions, labels[:, Label.ARRIVAL]) - 1
+            self.feedback[:, DUE] = np.searchsorted(self.positions, labels[:, Label.ARRIVAL]) - 1
         else:
-            self.lessons = self.lessons[order]
+            self.feedback = self.feedback[order]
 
     @classmethod
     def of(cls, window: Window) -> "Replay":
@@ -82,28 +82,31 @@ class Replay:
         """Its sources still see the whole window, so lags need no new run-in."""
         return Replay(self.window, self.rows[columns], self.whole)
 
-    def run(self, wiring: Wiring, tape: Signals | None = None) -> Signals:
-        """Returns the tape: a new one, or a longer copy if the one given has too few rows."""
-        if tape is None or len(tape) < wiring.signals:
-            old, tape = tape, np.empty((wiring.signals, len(self.rows)), np.float32)
+    def run(self, wiring: Wiring, activations: Signals | None = None) -> Signals:
+        """Returns the activations: a new one, or a longer copy if the one given has too few rows."""
+        if activations is None or len(activations) < wiring.signals:
+            old, activations = activations, np.empty((wiring.signals, len(self.rows)), np.float32)
             if old is not None:
-                tape[: len(old)] = old
+                activations[: len(old)] = old
         sources = wiring.sources()
         for signal, values in zip(sources[:, SIGNAL].astype(int).tolist(), self._read(sources), strict=True):
-            tape[signal] = values
-        run_columns(wiring.frame(tape, self.lane_count, self.lanes, self.positions, self.lessons), wiring.modules())
-        return tape
+            activations[signal] = values
+        run_columns(
+            wiring.frame(activations, self.stream_count, self.stream_indexes, self.positions, self.feedback),
+            wiring.modules(),
+        )
+        return activations
 
     def outputs(self, specs: list[str]) -> list[tuple[Signals, Signals]]:
         """For each spec, [signal, column] of its scalars and of its votes."""
         wiring = Wiring(self.scales)
         new = {spec: wiring.add(parse(spec)) for spec in specs if spec not in self._outputs}
         if new:
-            tape, width = self.run(wiring), self.scales.vote_width
+            activations, width = self.run(wiring), self.scales.vote_width
             for spec, signals in new.items():
                 scalars = [signal for signal in signals if signal not in wiring.votes]
                 votes = [signal + label for signal in signals if signal in wiring.votes for label in range(width)]
-                self._outputs[spec] = tape[scalars], tape[votes]
+                self._outputs[spec] = activations[scalars], activations[votes]
         return [self._outputs[spec] for spec in specs]
 
     def scalars(self, specs: list[str]) -> Signals:
@@ -121,19 +124,19 @@ class Replay:
         if self._whole:
             return [values[self.rows] for values in self._whole._read(sources)]
         sources[:, SIGNAL] = range(len(sources))
-        window, tape = self.window, np.empty((len(sources), len(self.rows)), np.float32)
-        history = blank_history(self.lane_count, window.history_depth)
-        replay_sources(sources, self.scales.target, history, window.steps, window.labels, tape)
-        return list(tape)
+        window, activations = self.window, np.empty((len(sources), len(self.rows)), np.float32)
+        history = blank_history(self.stream_count, window.history_depth)
+        replay_sources(sources, self.scales.target, history, window.steps, window.labels, activations)
+        return list(activations)
 
 
 def _is_blind(window: Window) -> NDArray[np.bool_]:
     """A fleet's window holds a short tail of each stream, and until a season has passed its lags have nothing to
     read. Those steps only fill state: the weights that their labels would teach are wrong for all later ones."""
-    lanes, slots, step = window.steps[:, Step.LANE], window.steps[:, Step.SLOT], window.scales.step
-    if not step or not window.scales.target.season or (lanes == lanes[:1]).all():
-        return np.zeros(len(lanes), bool)
-    _, firsts, numbers = np.unique(lanes, return_index=True, return_inverse=True)
+    stream_indexes, slots, step = window.steps[:, Step.STREAM_INDEX], window.steps[:, Step.SLOT], window.scales.step
+    if not step or not window.scales.target.season or (stream_indexes == stream_indexes[:1]).all():
+        return np.zeros(len(stream_indexes), bool)
+    _, firsts, numbers = np.unique(stream_indexes, return_index=True, return_inverse=True)
     ages = slots - slots[firsts][numbers]
     seasons = [period / step for period in (DAY, WEEK, YEAR) if 3 < period / step < 0.8 * np.median(ages)]
     return np.asarray(np.abs(ages) < max(seasons, default=0))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from livegraft.evolver.brief import Methods
+from livegraft.evolver.request import Methods
 from livegraft.evolver.rounds import run_round
 from livegraft.intake.batch import Batch
 from livegraft.intake.errors import Refused
@@ -96,5 +96,5 @@ def run_through(
 
 def search_once(model: Model, methods: Methods | None = None) -> None:
     job = model.search_job(methods)
-    if challenger := model.finish_search(run_round(job.window(), job.brief)):
+    if challenger := model.finish_search(run_round(job.window(), job.request)):
         model.commit(model.graft(challenger))

@@ -7,8 +7,8 @@ from livegraft.builder.network import Network
 from livegraft.builder.scales import Scales
 from livegraft.builder.spec import word
 from livegraft.builder.subnet import Subnet
+from livegraft.evolver.profile import drawers, newest_label
 from livegraft.evolver.proposers.usual import changes
-from livegraft.evolver.survey import drawers, newest_label
 
 _COLUMNS_A_SUBNET = 64
 

@@ -31,18 +31,18 @@ class Excerpt(NamedTuple):
         if not self.steps:
             return np.empty((0, Step.VALUES)), np.empty((0, Label.WIDTH))
         oldest = int(self.steps[0][0, Step.POSITION])
-        lanes = np.concatenate([part[:, Step.LANE].astype(np.int32) for part in self.steps])
-        end = len(lanes) if settled is None or settled <= oldest else settled - oldest
-        owners = [_owners(part, lanes[:end], oldest) for part in self.labels]
-        is_chosen = _chosen(owners, lanes.max() + 1, limit, seed)
+        stream_indexes = np.concatenate([part[:, Step.STREAM_INDEX].astype(np.int32) for part in self.steps])
+        end = len(stream_indexes) if settled is None or settled <= oldest else settled - oldest
+        owners = [_owners(part, stream_indexes[:end], oldest) for part in self.labels]
+        is_chosen = _chosen(owners, stream_indexes.max() + 1, limit, seed)
         parts = [part[is_chosen[own]] for part, own in zip(self.labels, owners, strict=True)]
         labels = joined(parts, Label.WIDTH)[-limit:]
-        positions = _fullest(np.flatnonzero(is_chosen[lanes]) + oldest, labels[:, Label.POSITION])
+        positions = _fullest(np.flatnonzero(is_chosen[stream_indexes]) + oldest, labels[:, Label.POSITION])
         labels = labels[np.isin(labels[:, Label.POSITION].astype(int), positions, kind="table")]
         places = np.searchsorted(positions, labels[:, Label.POSITION])
         steps = self._steps_at(positions)
-        steps[:, Step.LANE] = np.cumsum(is_chosen)[lanes[positions - oldest]]
-        labels[:, Label.LANE] = steps[places, Step.LANE]
+        steps[:, Step.STREAM_INDEX] = np.cumsum(is_chosen)[stream_indexes[positions - oldest]]
+        labels[:, Label.STREAM_INDEX] = steps[places, Step.STREAM_INDEX]
         return steps, labels
 
     def _steps_at(self, positions: NDArray[np.intp]) -> Numbers:
@@ -51,18 +51,18 @@ class Excerpt(NamedTuple):
         return joined([part[own - int(part[0, Step.POSITION])] for part, own in wanted], Step.VALUES)
 
 
-def _owners(labels: Numbers, lanes: NDArray[np.int32], oldest: int) -> NDArray[np.int32]:
-    """The lane of each label's step; NOBODY if that is not among `lanes`."""
+def _owners(labels: Numbers, stream_indexes: NDArray[np.int32], oldest: int) -> NDArray[np.int32]:
+    """The stream index of each label's step; NOBODY if that is not among `stream_indexes`."""
     places = labels[:, Label.POSITION].astype(int) - oldest
-    return np.where((places >= 0) & (places < len(lanes)), lanes.take(places, mode="clip"), NOBODY)
+    return np.where((places >= 0) & (places < len(stream_indexes)), stream_indexes.take(places, mode="clip"), NOBODY)
 
 
-def _chosen(owners: list[NDArray[np.int32]], lanes: int, limit: int, seed: int) -> NDArray[np.bool_]:
-    """Lanes at random, until their tails hold `limit` labels."""
-    counts = np.bincount(np.concatenate([[NOBODY], *owners]), minlength=lanes)
+def _chosen(owners: list[NDArray[np.int32]], stream_count: int, limit: int, seed: int) -> NDArray[np.bool_]:
+    """Stream indexes at random, until their tails hold `limit` labels."""
+    counts = np.bincount(np.concatenate([[NOBODY], *owners]), minlength=stream_count)
     counts[NOBODY] = 0
     order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
-    is_chosen = np.zeros(lanes, bool)
+    is_chosen = np.zeros(stream_count, bool)
     is_chosen[order[: np.searchsorted(np.minimum(counts[order], TAIL).cumsum(), limit) + 1]] = True
     return is_chosen
 
@@ -89,7 +89,7 @@ def hastened(steps: Numbers, labels: Numbers, delay: int, is_even: bool) -> Numb
         return labels
     positions = np.ascontiguousarray(steps[:, Step.POSITION])
     places = np.searchsorted(positions, labels[:, Label.POSITION])
-    latest = max(_LATEST, (delay + 1) * int(steps[:, Step.LANE].max()) if delay else 0)
+    latest = max(_LATEST, (delay + 1) * int(steps[:, Step.STREAM_INDEX].max()) if delay else 0)
     lateness = np.searchsorted(positions, labels[:, Label.ARRIVAL]) - places
     wanted = np.minimum(int(np.median(lateness)) if is_even else lateness, latest)
     arrivals = positions.take(places + wanted - 1, mode="clip") + 1

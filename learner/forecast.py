@@ -46,13 +46,13 @@ def forecast(
     """The stream, time, horizon and answer of each row. Any thread may call it between two writes."""
     future = future_of_steps(track, steps or 1, streams, fill) if rows is None else future_of_rows(track, rows, fill)
     rollout = Rollout(track.engine, track.line.delay)
-    table = np.empty((len(future.lanes), track.line.classes or 3))
+    table = np.empty((len(future.stream_indexes), track.line.classes or 3))
     for part in _parts(future):
         taken, firsts = future.steps(track, part), np.flatnonzero(future.horizons[part] == 1)
-        lanes, own = future.lanes[part].astype(np.intp), table[part]
-        answers = rollout.run(track.history, lanes[firsts], taken, firsts)
+        stream_indexes, own = future.stream_indexes[part].astype(np.intp), table[part]
+        answers = rollout.run(track.history, stream_indexes[firsts], taken, firsts)
         own[:] = answers if track.line.classes else with_bounds(track.scoring, taken, answers, coverage)
-        aheads = (taken[:, Step.SLOT] - track.line.streams[lanes, Stream.SLOT]).astype(np.intp)
+        aheads = (taken[:, Step.SLOT] - track.line.streams[stream_indexes, Stream.SLOT]).astype(np.intp)
         # The next step is a plain prediction, and so is every row that is independent of the one before.
         later = np.flatnonzero((aheads > 1) & track.scales.is_ordered & track.scales.target.is_known)
         if not len(later):
@@ -63,14 +63,14 @@ def forecast(
         else:
             own[later] = _numbers(track, blends, taken[later], own[later], aheads[later], coverage)
     asked = np.argsort(future.places)
-    names = [track.lanes.names[lane] for lane in future.lanes[asked].tolist()]
+    names = [track.stream_index.names[stream_index] for stream_index in future.stream_indexes[asked].tolist()]
     return names, future.times[asked], future.horizons[asked].tolist(), table[asked]
 
 
 def _parts(future: Future) -> list[slice]:
     firsts = np.flatnonzero(future.horizons == 1)
     count = min(max(_PART_ROWS // int(future.horizons.max(initial=1)), 1), _PART_STREAMS)
-    return [slice(*ends) for ends in pairwise([*firsts[::count].tolist(), len(future.lanes)])]
+    return [slice(*ends) for ends in pairwise([*firsts[::count].tolist(), len(future.stream_indexes)])]
 
 
 def _owners(blends: list[Blend], aheads: Rows) -> list[tuple[Blend, Rows]]:
@@ -90,13 +90,15 @@ def _numbers(
     track: Track, blends: list[Blend], steps: Numbers, table: Numbers, aheads: Rows, coverage: float
 ) -> Numbers:
     """`table` holds the rollout, with the intervals of one step."""
-    lanes, streams = np.unique(steps[:, Step.LANE].astype(np.intp), return_inverse=True)
+    stream_indexes, streams = np.unique(steps[:, Step.STREAM_INDEX].astype(np.intp), return_inverse=True)
     length, target = min(track.history.shape[1], REACH + track.line.delay), track.scales.target
-    series = unroll(track.history, lanes, track.line.streams[lanes, Stream.SLOT], length, target.season)
+    series = unroll(
+        track.history, stream_indexes, track.line.streams[stream_indexes, Stream.SLOT], length, target.season
+    )
     values = tethered(table[:, 0], steps, series, streams, aheads, target)
     # Until there are rehearsals to go by, errors are taken to add up as a random walk's do.
     reach = (table[:, 2] - table[:, 0]) * np.sqrt((aheads + track.line.delay) / (1 + track.line.delay))
-    waits = _waits(track, lanes)[streams]
+    waits = _waits(track, stream_indexes)[streams]
     for blend, rows in _owners(blends, aheads):
         asked = Questions(streams[rows], length - 1 - waits[rows], waits[rows], aheads[rows])
         bands = blend.bands(asked.aheads)
@@ -106,9 +108,9 @@ def _numbers(
     return np.stack([values, values - reach, values + reach], axis=1)
 
 
-def _waits(track: Track, lanes: Rows) -> Rows:
+def _waits(track: Track, stream_indexes: Rows) -> Rows:
     """Slots from each stream's newest known label to its last row."""
-    streams, log = track.line.streams[lanes], track.log.steps
+    streams, log = track.line.streams[stream_indexes], track.log.steps
     positions = streams[:, Stream.LAST_POSITION].astype(np.intp)
     waits = np.where(positions == streams[:, Stream.SEEN], 0, track.line.delay)
     logged = np.flatnonzero((positions < streams[:, Stream.SEEN]) & (log.first <= positions) & (positions < log.end))

@@ -42,7 +42,7 @@ class ForecastScores:
         history = self._history
         rows = row + np.flatnonzero(self._streams[row:] == self._streams[row])[: self._horizon]
         streams, truths = history.streams and [history.streams[row]] * len(rows), history.labels[rows]
-        stream = model.track.line.streams[model.track.lanes.find(streams, len(rows))[0]]
+        stream = model.track.line.streams[model.track.stream_index.find(streams, len(rows))[0]]
         if not stream[Stream.LABELS]:
             return
         unknown = np.full(len(rows), np.nan)

@@ -50,16 +50,16 @@ class Graft:
             self._follow(steps_end, labels_end)
         return track.rows - steps_end
 
-    def _begin(self, lanes: int, depth: int) -> None:
+    def _begin(self, stream_count: int, depth: int) -> None:
         """Again if the model has grown meanwhile, since that can change how far back a lag sees."""
         try:
             network = Network(self.challenger.subnets, self.challenger.scales)
-            self.engine = Engine(network, readout_from_tree(self.challenger.readout, network), lanes, 1)
+            self.engine = Engine(network, readout_from_tree(self.challenger.readout, network), stream_count, 1)
         except (SpecError, ValueError, KeyError) as error:
             raise Refused(f"the challenger is unsound: {error}") from None
         # These are cached, and the commit has no time for them.
         _ = network.parts, self._track.engine.network.parts, [subnet.asks for subnet in network.subnets]
-        self._history = blank_history(lanes, depth)
+        self._history = blank_history(stream_count, depth)
         self._steps, self._labels = map(copy.copy, self._origins)
         # Labels that have been read, and have not arrived by the last step that was.
         self._early = np.empty((0, Label.WIDTH))

@@ -54,7 +54,7 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
 
 def _fleet_rows(track: Track) -> int:
     """The fewest rows to judge by: streams on one clock err together, until their labels come."""
-    return len(track.lanes.of_name) * max(_MOMENTS, _DELAYS * track.line.delay) if track.scales.step else 0
+    return len(track.stream_index.of_name) * max(_MOMENTS, _DELAYS * track.line.delay) if track.scales.step else 0
 
 
 def _rivals(track: Track, lineage: Lineage, recent: Numbers) -> list[Subnets]:

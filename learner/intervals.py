@@ -28,14 +28,14 @@ SIZE, COUNT, USUAL, ERRORS_WIDTH = range(4)
 
 
 class Intervals(NamedTuple):
-    # [lane, field]. The row of NOBODY holds the mean over all streams, relative to their level.
+    # [stream, field]. The row of NOBODY holds the mean over all streams, relative to their level.
     errors: Numbers
     factors: Numbers  # logarithms: for each level, then for each phase
     histogram: Numbers  # [bins or their running sum, bin]
 
 
-def blank_intervals(lanes: int) -> Intervals:
-    return Intervals(np.zeros((lanes, ERRORS_WIDTH)), np.zeros(_LEVELS + _PHASES), np.zeros((2, _BINS)))
+def blank_intervals(stream_count: int) -> Intervals:
+    return Intervals(np.zeros((stream_count, ERRORS_WIDTH)), np.zeros(_LEVELS + _PHASES), np.zeros((2, _BINS)))
 
 
 @inline
@@ -55,9 +55,9 @@ def _factor(intervals: Intervals, level: int, phase: int) -> float:
 
 
 @inline
-def expected_error(intervals: Intervals, lane: int, value: float, level: int, phase: int) -> float:
+def expected_error(intervals: Intervals, stream_index: int, value: float, level: int, phase: int) -> float:
     errors = intervals.errors
-    size = errors[lane, SIZE] if lane and errors[lane, COUNT] else errors[0, SIZE] * abs(value)
+    size = errors[stream_index, SIZE] if stream_index and errors[stream_index, COUNT] else errors[0, SIZE] * abs(value)
     return float(size * _factor(intervals, level, phase))
 
 
@@ -79,7 +79,7 @@ def reach(intervals: Intervals, coverage: float) -> float:
 
 @routine
 def learn_error(
-    intervals: Intervals, lane: int, value: float, level: int, phase: int, expected: float, miss: float
+    intervals: Intervals, stream_index: int, value: float, level: int, phase: int, expected: float, miss: float
 ) -> None:
     """`expected` is what was expected when `value` was served, which may be long ago."""
     errors, factors, histogram = intervals
@@ -90,15 +90,15 @@ def learn_error(
     if errors[0, COUNT] % _REFRESH == 0 or errors[0, COUNT] < 64:
         _sum_histogram(histogram, min(errors[0, COUNT] / 4, _MEMORY_A_STREAM * len(errors)))
     # Against what is expected now: late labels would otherwise repeat a correction that has been made.
-    now = expected_error(intervals, lane, value, level, phase)
+    now = expected_error(intervals, stream_index, value, level, phase)
     if now > 0:
         rate = min(_FACTOR_RATE, max(_FLEET_RATE / len(errors), _PHASES / errors[0, COUNT]))
         for band in (level, phase):
             factors[band] += rate * (min(miss / now, 4.0) - 1 - 0.02 * factors[band])
     if value:
         errors[0, SIZE] += max(0.01, 1 / errors[0, COUNT]) * (min(miss / abs(value), 4.0) - errors[0, SIZE])
-    if lane:
-        _follow_size(errors[lane], miss / _factor(intervals, level, phase), value)
+    if stream_index:
+        _follow_size(errors[stream_index], miss / _factor(intervals, level, phase), value)
 
 
 @inline

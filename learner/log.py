@@ -48,7 +48,7 @@ class Log:
         return {**self.excerpt()._asdict(), "ends": list(self.mark)}
 
     @classmethod
-    def from_tree(cls, tree: Any, lanes: int, columns: int, classes: int | None) -> "Log":
+    def from_tree(cls, tree: Any, stream_count: int, columns: int, classes: int | None) -> "Log":
         """`classes` is None if the labels are numbers."""
         log, (steps_end, labels_end) = cls(), tree["ends"]
         log.steps = _ledger(tree["steps"], steps_end, Step.VALUES, Step.VALUES + columns)
@@ -57,12 +57,12 @@ class Log:
         (steps, labels), position, arrival = log.excerpt(), log.steps.first, 0
         for part in steps:
             require((part[:, Step.POSITION] == position + np.arange(len(part))).all(), "a step's position")
-            whole_numbers(part[:, Step.LANE], lanes)
+            whole_numbers(part[:, Step.STREAM_INDEX], stream_count)
             position += len(part)
         require(log.labels.end - log.labels.first == sum(map(len, labels)), "a label's arrival")
         for part in labels:
             whole_numbers(part[:, [Label.POSITION, Label.ARRIVAL]], log.steps.end + 1)
-            whole_numbers(part[:, Label.LANE], lanes)
+            whole_numbers(part[:, Label.STREAM_INDEX], stream_count)
             positions, arrivals, values = part[:, [Label.POSITION, Label.ARRIVAL, Label.VALUE]].T
             require(
                 ((positions < arrivals) & (np.diff(arrivals, prepend=arrival) >= 0)).all(),

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.builder.subnet import Subnet
-from livegraft.evolver.brief import Brief, Methods, Outcome
 from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.request import Methods, Outcome, RoundRequest
 from livegraft.evolver.window import Window
 from livegraft.intake.batch import Batch, Rejected, Schema
 from livegraft.intake.errors import Conflict, NotFound
@@ -60,7 +60,7 @@ class Model:
         self.ids = Ids(self.track.line.label_window)
         self._calibration = Calibration()
         self._events: list[dict[str, Any]] = []
-        self._job: tuple[Brief, int, bool] | None = None
+        self._job: tuple[RoundRequest, int, bool] | None = None
 
     @property
     def schema(self) -> Schema:
@@ -214,7 +214,7 @@ class Model:
     def search_job(self, methods: Methods | None = None) -> Job:
         settings, search, lineage = self.settings, self.search, self.lineage
         looks, fits, drift = search.orders(self.labels, settings.effort)
-        brief = Brief(
+        request = RoundRequest(
             self.subnets,
             tuple(search.population),
             (settings.seed, search.rounds),
@@ -227,12 +227,12 @@ class Model:
             frozenset(name for name, until in lineage.barred.items() if until > self.labels),
             () if drift is None else tuple(search.former),
             fits,
-            search.era if drift is None else drift,
-            drift is not None and drift > search.era,
+            search.regime if drift is None else drift,
+            drift is not None and drift > search.regime,
             methods or Methods(),
         )
-        self._job = brief, self.labels, drift is not None
-        return Job(brief, self._window())
+        self._job = request, self.labels, drift is not None
+        return Job(request, self._window())
 
     def finish_search(self, outcome: Outcome) -> Challenger | None:
         """For the newest job."""

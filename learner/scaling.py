@@ -60,7 +60,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, log: Log, scales: Scales, jumped_at: int) -> "Sample":
-        span = max(8192, 32 * scales.lanes)
+        span = max(8192, 32 * scales.stream_room)
         steps, labels = (ledger.sample(span, _SAMPLE, _NEWEST) for ledger in (log.steps, log.labels))
         return cls(*without_old_ranges(steps, labels, scales, jumped_at))
 
@@ -240,7 +240,7 @@ def _with_target(scales: Scales, sample: Sample, schema: Schema) -> Scales:
         return replace(scales, target=target._replace(classes=max(target.classes, 2, room_for(int(values.max()) + 1))))
     centre, spread = _fitted(values)
     spread = spread or target.spread or (abs(centre) if len(values) == 1 else 0.0)
-    variation = target.variation or (_variation(sample.labels) if scales.lanes > 2 else 0.0)
+    variation = target.variation or (_variation(sample.labels) if scales.stream_room > 2 else 0.0)
     return replace(scales, target=target._replace(centre=centre, spread=spread, variation=variation))
 
 

@@ -48,9 +48,9 @@ class Scoring(NamedTuple):
 @inline
 def _bound(scoring: Scoring, step: Numbers, value: float, spans: float, bounds: Numbers) -> tuple[float, int, int]:
     level, phase = bands(step, value, scoring.time_step)
-    lane = bounded(step[Step.LANE], len(scoring.intervals.errors))
+    stream_index = bounded(step[Step.STREAM_INDEX], len(scoring.intervals.errors))
     # The caps also keep the compiler from fusing these steps, which each caller would do in its own way.
-    expected = min(expected_error(scoring.intervals, lane, value, level, phase), _MAX_MISS)
+    expected = min(expected_error(scoring.intervals, stream_index, value, level, phase), _MAX_MISS)
     margin = min(spans * expected, _MAX_MISS)
     bounds[0], bounds[1], bounds[2] = value, value - margin, value + margin
     return expected, level, phase
@@ -102,7 +102,7 @@ def _score_class(scoring: Scoring, served: Numbers, label: Numbers) -> float:
 def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     """Returns the error over the stream's usual one."""
     intervals, value = scoring.intervals, served[Served.ANSWER]
-    lane = bounded(label[Label.LANE], len(intervals.errors))
+    stream_index = bounded(label[Label.STREAM_INDEX], len(intervals.errors))
     miss = min(abs(label[Label.VALUE] - value), _MAX_MISS)
     label[Label.LOSS], label[Label.MARGIN] = miss**2, served[Served.MARGIN]
     label[Label.IS_HIT] = miss <= served[Served.MARGIN]
@@ -111,8 +111,8 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     level = bounded(served[Served.LEVEL], len(intervals.factors))
     phase = bounded(served[Served.PHASE], len(intervals.factors))
     left = 1 - served[Served.STALE]
-    learn_error(intervals, lane, value, level, phase, left * served[Served.EXPECTED], left * miss)
-    own = intervals.errors[lane]
+    learn_error(intervals, stream_index, value, level, phase, left * served[Served.EXPECTED], left * miss)
+    own = intervals.errors[stream_index]
     ratio = min(miss / own[USUAL], 1e3) if own[USUAL] > 0 else 1.0
     is_settled = own[COUNT] > 8 and own[USUAL] > 0
     own[USUAL] += max(0.002, 2 / (own[COUNT] + 1)) * ((min(miss, 20 * own[USUAL]) if is_settled else miss) - own[USUAL])

@@ -9,9 +9,9 @@ from typing import Annotated
 import msgspec
 
 from livegraft.builder.spec import parse
-from livegraft.evolver.brief import Brief, Outcome
 from livegraft.evolver.funge import CELLS, END, Genome, decode
 from livegraft.evolver.proposers import FITTERS
+from livegraft.evolver.request import Outcome, RoundRequest
 from livegraft.evolver.window import Window
 from livegraft.learner.trees import require
 
@@ -26,12 +26,12 @@ _MAX_LOOKS, _PATIENCE = 8, 2
 _AFTER_DRIFT, _DRIFT_SPAN = 24, 1500
 # A proposer that finds nothing in fewer labels is not held to have failed.
 _FAIR_TRY = 200
-_FORMER_ERAS = 3
+_FORMER_REGIMES = 3
 
 
 @dataclass(frozen=True)
 class Job:
-    brief: Brief
+    request: RoundRequest
     # Slow; any thread may call it.
     window: Callable[[], Window]
 
@@ -54,8 +54,8 @@ class Search:
     # The newest drift's position, the labels before it, and when the rows since then are due.
     drift: tuple[Count, Count, Count] | None = None
     # Rows before this position are of a world that has gone: a drift, which a swap then confirmed.
-    era: Count = 0
-    # The evolved specs that served each of the eras before, newest first.
+    regime: Count = 0
+    # The evolved specs that served each of the regimes before, newest first.
     former: list[tuple[str, ...]] = field(default_factory=list)
 
     def is_fresh(self, labels: int) -> bool:
@@ -73,24 +73,24 @@ class Search:
         """For the next round: earlier looks at its rows, the proposers due, and the drift to search after."""
         # After a large upload, the rows before its drift have yet to show what they are worth.
         if self.drift and self._is_drift_due(labels) and 2 * self.searched >= self.drift[1]:
-            is_young = labels - self.drift[1] < _FAIR_TRY or self.drift[0] > self.era
+            is_young = labels - self.drift[1] < _FAIR_TRY or self.drift[0] > self.regime
             return 0, () if is_young else tuple(FITTERS), self.drift[0]
         fits = tuple(name for name in FITTERS if self._is_fit_due(name, labels, effort))
         return 0 if self._is_new(labels) else self.looks, fits, None
 
-    def finish(self, brief: Brief, labels: int, is_after_drift: bool, outcome: Outcome) -> None:
+    def finish(self, request: RoundRequest, labels: int, is_after_drift: bool, outcome: Outcome) -> None:
         """`labels` is how many the model had when the round began."""
         self.population, found = list(outcome.population), outcome.challenger
         self.rounds, self.candidates = self.rounds + 1, self.candidates + outcome.candidates
         if is_after_drift:
-            self._follow_drift(brief, labels, found is not None)
+            self._follow_drift(request, labels, found is not None)
             return
         if self._is_new(labels):
             self.looks = self.failures = 0
-            self.fresh_at = labels + _wait(labels, brief.effort)
+            self.fresh_at = labels + _wait(labels, request.effort)
         self.searched, self.looks, self.failures = labels, self.looks + 1, 0 if found else self.failures + 1
-        live = {subnet.fitted_kind for subnet in (found.subnets if found else brief.subnets)}
-        for name in brief.fits:
+        live = {subnet.fitted_kind for subnet in (found.subnets if found else request.subnets)}
+        for name in request.fits:
             is_missed = name not in outcome.successful and name not in live and labels >= _FAIR_TRY
             self.fits[name] = labels, min(self.fits.get(name, (0, 0))[1] + 1, 3) if is_missed else 0
 
@@ -105,22 +105,22 @@ class Search:
                 all(0 < rate <= 10 for rate in genome.rates) and math.isfinite(genome.fitness),
                 "a genome's rate",
             )
-        require(len(self.former) <= _FORMER_ERAS, "the former eras")
+        require(len(self.former) <= _FORMER_REGIMES, "the former eras")
         for spec in chain(*map(decode, self.population), *self.former):
             parse(spec)
 
-    def _follow_drift(self, brief: Brief, labels: int, is_confirmed: bool) -> None:
-        position = brief.since
+    def _follow_drift(self, request: RoundRequest, labels: int, is_confirmed: bool) -> None:
+        position = request.since
         if not self.drift or self.drift[0] != position:
             return
-        if is_confirmed and position > self.era:
+        if is_confirmed and position > self.regime:
             # What found nothing in the old world may in the new one.
-            self.era, self.fits = position, {}
-            if specs := tuple(subnet.spec for subnet in brief.subnets if subnet.origin == "evolved"):
-                self.former = list(dict.fromkeys([specs, *self.former]))[:_FORMER_ERAS]
+            self.regime, self.fits = position, {}
+            if specs := tuple(subnet.spec for subnet in request.subnets if subnet.origin == "evolved"):
+                self.former = list(dict.fromkeys([specs, *self.former]))[:_FORMER_REGIMES]
         since = labels - self.drift[1]
         # Rounds on few rows cost little. Later, a likely false alarm gets fewer.
-        growth = 1.5 if self.era == position or since < _FAIR_TRY / 2 else 2.2
+        growth = 1.5 if self.regime == position or since < _FAIR_TRY / 2 else 2.2
         self.drift = (position, self.drift[1], self.drift[1] + int(since * growth))
         if since >= _DRIFT_SPAN:
             self.drift = None

@@ -20,12 +20,12 @@ from livegraft.intake.errors import Refused
 from livegraft.intake.limits import MAX_CLASSES, MAX_STREAMS
 from livegraft.intake.settings import Settings
 from livegraft.learner.drift import Watcher
-from livegraft.learner.lanes import Lanes
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.log import Log
 from livegraft.learner.metrics import Curve
 from livegraft.learner.ring import between, ring_from, room_for
 from livegraft.learner.search import Search
+from livegraft.learner.stream_index import StreamIndex
 from livegraft.learner.timeline import Clock, Stream, Ticket
 from livegraft.learner.track import Track
 from livegraft.learner.trees import array_of, fill, require, whole_numbers
@@ -40,7 +40,7 @@ _DAMAGE = ValueError, TypeError, KeyError, IndexError, OverflowError, AttributeE
 def to_tree(model: "Model") -> dict[str, Any]:
     """Its arrays are copies, or parts of the log, which never change."""
     track = model.track
-    engine, used = track.engine, max(track.lanes.of_name.values(), default=0) + 1
+    engine, used = track.engine, max(track.stream_index.of_name.values(), default=0) + 1
     awaited, answered = (track.awaited_from, track.rows), (model.ids.oldest(track.awaited_from), track.rows)
     plain = {"lineage": model.lineage, "search": model.search, "curve": model.curve, "scales": track.scales}
     return {
@@ -51,11 +51,11 @@ def to_tree(model: "Model") -> dict[str, Any]:
         "schema": track.schema.to_tree(),
         "default_label": track.line.default_label,
         **msgspec.to_builtins({**plain, "subnets": model.subnets}),
-        "lanes": track.lanes.names[:],
+        "lanes": track.stream_index.names[:],
         "log": track.log.to_tree(),
         "ids": model.ids.to_tree(),
         "readout": readout_to_tree(engine.readout),
-        "by_lane": {name: array[:used].copy() for name, array in _by_lane(track).items()},
+        "by_lane": {name: array[:used].copy() for name, array in _by_stream(track).items()},
         "shared": {name: array.copy() for name, array in _shared(track).items()},
         "tickets": between(track.line.tickets, *awaited),
         "kept": between(engine.kept, *awaited),
@@ -87,7 +87,7 @@ def search_from(tree: Any) -> Search:
     return search
 
 
-def _by_lane(track: Track) -> dict[str, Any]:
+def _by_stream(track: Track) -> dict[str, Any]:
     line, errors = track.line, track.scoring.intervals.errors
     state = track.engine.frame.state
     return {
@@ -119,13 +119,15 @@ def _load_network(track: Track, tree: Any) -> None:
     _check_labels(np.array([default]), schema)
     require(pasts <= track.line.tickets.shape[1] - Ticket.PAST, "a column")
     track.adopt(schema, default)
-    lanes = msgspec.convert(tree["lanes"], list[str | None])
-    require(2 <= len(lanes) <= MAX_STREAMS + 1 and lanes[NOBODY] is None, "the list of streams")
-    track.add_lanes(len(lanes))
-    track.lanes = Lanes(lanes)
-    require(len(track.lanes.of_name) + len(track.lanes.free) + 1 == len(lanes), "the list of streams")
+    stream_indexes = msgspec.convert(tree["lanes"], list[str | None])
+    require(2 <= len(stream_indexes) <= MAX_STREAMS + 1 and stream_indexes[NOBODY] is None, "the list of streams")
+    track.add_streams(len(stream_indexes))
+    track.stream_index = StreamIndex(stream_indexes)
+    require(
+        len(track.stream_index.of_name) + len(track.stream_index.free) + 1 == len(stream_indexes), "the list of streams"
+    )
     network = Network(msgspec.convert(tree["subnets"], list[Subnet]), scales)
-    track.install(Engine(network, readout_from_tree(tree["readout"], network), len(lanes), 1))
+    track.install(Engine(network, readout_from_tree(tree["readout"], network), len(stream_indexes), 1))
 
 
 def _check_scales(scales: Scales, schema: Schema) -> None:
@@ -139,7 +141,7 @@ def _check_scales(scales: Scales, schema: Schema) -> None:
     sizes = [scales.step, target.spread, target.variation, *(spread for _, spread in scales.inputs.values())]
     centres = [centre for centre, _ in scales.inputs.values()] + [target.centre] * (not math.isnan(target.centre))
     require(np.isfinite(sizes + centres).all() and min(sizes) >= 0, "a scale")
-    require(0 <= target.season < 1e6 and 0 < scales.lanes < 1e6, "a scale")
+    require(0 <= target.season < 1e6 and 0 < scales.stream_room < 1e6, "a scale")
     named, own = ([(each.name, each.is_category) for each in owner.columns] for owner in (scales, schema))
     require(named == own[: len(named)] and scales.inputs.keys() <= scales.indexes.keys(), "a column")
 
@@ -153,14 +155,14 @@ def _check_labels(labels: Numbers, schema: Schema) -> None:
 
 def _load_rows(model: "Model", tree: Any) -> None:
     track, schema = model.track, model.schema
-    for part, arrays in (("by_lane", _by_lane(track)), ("shared", _shared(track))):
+    for part, arrays in (("by_lane", _by_stream(track)), ("shared", _shared(track))):
         for name, array in arrays.items():
             fill(array, tree[part][name])
     frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
     require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
     require(not np.isnan(track.scoring.watcher).any(), "the drift watcher")
     whole_numbers(track.scoring.watcher[[Watcher.ONSET, Watcher.DRIFT]], clock[Clock.ROWS] + 1)
-    is_open = np.array([name is not None for name in track.lanes.names])
+    is_open = np.array([name is not None for name in track.stream_index.names])
     require(((streams[:, Stream.AGE] >= 1) == is_open).all() and not streams[~is_open].any(), "a stream")
     classes = None if schema.task == "regression" else len(schema.classes)
     track.log = Log.from_tree(tree["log"], len(streams), len(schema.columns), classes)

@@ -16,7 +16,7 @@ ADVANCES, AWAITS, REPEATS = -1, -2, -3
 LABELS_A_ROW = 3
 # Labels from the birth of a model to its first milestone.
 FIRST_MILESTONE = 4
-# A stream may have stopped, so a delayed label waits only for a few delays of every lane, within bounds.
+# A stream may have stopped, so a delayed label waits only for a few delays of every stream index, within bounds.
 _HELD_DELAYS, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS = 2, 1 << 14, (1 << 20) - 1024
 # A larger label is taken as this, so that no square or sum of squares overflows.
 _MAX_LABEL = 1e100
@@ -44,7 +44,7 @@ class Stream:
 class Ticket:
     """So is a step whose label is to come. Its past columns follow. NEXT links a stream's delayed rows."""
 
-    IS_AWAITED, IS_HELD, IS_LATE, LANE, SLOT, LEVEL, SPREAD, LABEL, NEXT, PAST = range(10)
+    IS_AWAITED, IS_HELD, IS_LATE, STREAM_INDEX, SLOT, LEVEL, SPREAD, LABEL, NEXT, PAST = range(10)
 
 
 @constants
@@ -61,8 +61,8 @@ class Clock:
 
 
 class Timeline(NamedTuple):
-    streams: Numbers  # [lane, field]
-    known: Numbers  # [lane, column]: the newest value that is known
+    streams: Numbers  # [stream, field]
+    known: Numbers  # [stream, column]: the newest value that is known
     tickets: Numbers  # a ring
     clock: NDArray[np.int64]
     pasts: Indexes  # the columns that are known only afterwards
@@ -78,14 +78,14 @@ class Timeline(NamedTuple):
 
 
 @inline
-def _describe(line: Timeline, lane: int, time: float, values: Numbers, step: Numbers) -> None:
+def _describe(line: Timeline, stream_index: int, time: float, values: Numbers, step: Numbers) -> None:
     """The step that this row would be, as its stream's next."""
-    stream = line.streams[lane]
+    stream = line.streams[stream_index]
     is_first, has_labels = stream[Stream.AGE] == 0, stream[Stream.LABELS] > 0
     before = math.nan if is_first else stream[Stream.TIME]
     gap = time - before
     stride = np.rint(clip(gap / line.step, 1e9)) if line.step > 0 and not math.isnan(gap) else 1.0
-    step[Step.POSITION], step[Step.LANE] = line.clock[Clock.ROWS], lane
+    step[Step.POSITION], step[Step.STREAM_INDEX] = line.clock[Clock.ROWS], stream_index
     step[Step.STREAM], step[Step.AGE] = stream[Stream.CODE], stream[Stream.AGE]
     step[Step.TIME] = before + line.step if math.isnan(time) else time
     step[Step.GAP], step[Step.STRIDE] = clip(gap, 1e300), stride
@@ -96,15 +96,15 @@ def _describe(line: Timeline, lane: int, time: float, values: Numbers, step: Num
     for column in range(len(step) - Step.VALUES):
         step[Step.VALUES + column] = values[column] if column < len(values) else math.nan
     for column in line.pasts:
-        step[Step.VALUES + column] = line.known[lane, column]
+        step[Step.VALUES + column] = line.known[stream_index, column]
 
 
 @kernel
-def describe(line: Timeline, lanes: Indexes, times: Numbers, values: Numbers) -> Numbers:
+def describe(line: Timeline, stream_indexes: Indexes, times: Numbers, values: Numbers) -> Numbers:
     """Each row's step, were it the next. Changes nothing."""
-    steps = np.empty((len(lanes), Step.VALUES + line.known.shape[1]))
-    for row in range(len(lanes)):
-        _describe(line, lanes[row], times[row], values[row], steps[row])
+    steps = np.empty((len(stream_indexes), Step.VALUES + line.known.shape[1]))
+    for row in range(len(stream_indexes)):
+        _describe(line, stream_indexes[row], times[row], values[row], steps[row])
     return steps
 
 
@@ -138,14 +138,14 @@ def _follow_level(stream: Numbers, label: float) -> None:
 def _reveal(line: Timeline, position: int, labels: Numbers, count: int) -> int:
     """Makes a step's label and past columns known, if it has them. Returns the new count of `labels`."""
     ticket = at(line.tickets, position)
-    lane, label = bounded(ticket[Ticket.LANE], len(line.streams)), ticket[Ticket.LABEL]
-    stream = line.streams[lane]
+    stream_index, label = bounded(ticket[Ticket.STREAM_INDEX], len(line.streams)), ticket[Ticket.LABEL]
+    stream = line.streams[stream_index]
     is_there = stream[Stream.AGE] > 0 and position >= stream[Stream.FIRST]
     is_late = ticket[Ticket.IS_LATE] > 0 and stream[Stream.LABELS] > 0
     is_newest = is_there and position >= stream[Stream.LAST_POSITION] and not is_late
     for index in range(len(line.pasts)):
         if is_newest and not math.isnan(ticket[Ticket.PAST + index]):
-            line.known[lane, line.pasts[index]] = ticket[Ticket.PAST + index]
+            line.known[stream_index, line.pasts[index]] = ticket[Ticket.PAST + index]
     if math.isnan(label):
         return count
     if is_there:
@@ -154,7 +154,7 @@ def _reveal(line: Timeline, position: int, labels: Numbers, count: int) -> int:
         stream[Stream.LAST], stream[Stream.LAST_POSITION] = label, position
     entry = labels[count]
     entry[Label.POSITION], entry[Label.ARRIVAL], entry[Label.VALUE] = position, line.clock[Clock.ROWS], label
-    entry[Label.LANE], entry[Label.SLOT] = lane if is_there else NOBODY, ticket[Ticket.SLOT]
+    entry[Label.STREAM_INDEX], entry[Label.SLOT] = stream_index if is_there else NOBODY, ticket[Ticket.SLOT]
     entry[Label.LEVEL], entry[Label.SPREAD] = ticket[Ticket.LEVEL], ticket[Ticket.SPREAD]
     ticket[Ticket.LABEL] = math.nan
     line.clock[Clock.LABELS] += 1
@@ -195,9 +195,9 @@ def _move_clock(stream: Numbers, step: Numbers, time_step: float) -> None:
 
 
 @routine
-def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: float, awaits: bool) -> int:
+def _advance(line: Timeline, stream_index: int, step: Numbers, values: Numbers, label: float, awaits: bool) -> int:
     """Moves a stream on by a step. Returns the position of its row whose delay is now over, or -1."""
-    stream, position = line.streams[lane], line.clock[Clock.ROWS]
+    stream, position = line.streams[stream_index], line.clock[Clock.ROWS]
     if stream[Stream.AGE] == 0:
         stream[Stream.FIRST] = position
     stream[Stream.AGE], stream[Stream.SEEN] = stream[Stream.AGE] + 1, position
@@ -206,14 +206,14 @@ def _advance(line: Timeline, lane: int, step: Numbers, values: Numbers, label: f
         value = step[Step.VALUES + column]
         _note(line, column, value)
         if not math.isnan(value):
-            line.known[lane, column] = value
+            line.known[stream_index, column] = value
     ticket = at(line.tickets, position)
     for field in range(Ticket.PAST, len(ticket)):
         ticket[field] = math.nan
     _take_label(line, ticket, label, values)
     ticket[Ticket.IS_AWAITED], ticket[Ticket.IS_HELD] = awaits, 1
     ticket[Ticket.IS_LATE] = step[Step.SLOT] < stream[Stream.SLOT]
-    ticket[Ticket.LANE], ticket[Ticket.SLOT] = lane, step[Step.SLOT]
+    ticket[Ticket.STREAM_INDEX], ticket[Ticket.SLOT] = stream_index, step[Step.SLOT]
     ticket[Ticket.LEVEL], ticket[Ticket.SPREAD] = step[Step.LEVEL], step[Step.SPREAD]
     line.clock[Clock.ROWS] += 1
     line.clock[Clock.PENDING] += awaits or not math.isnan(label)
@@ -246,7 +246,7 @@ def _expire(line: Timeline, labels: Numbers, count: int) -> int:
     position = rows - min(max(_HELD_DELAYS * line.delay * len(line.streams), _FEWEST_HELD_ROWS), _MOST_HELD_ROWS)
     ticket = at(line.tickets, position)
     if position >= line.clock[Clock.OLDEST] and ticket[Ticket.IS_HELD]:
-        stream = line.streams[bounded(ticket[Ticket.LANE], len(line.streams))]
+        stream = line.streams[bounded(ticket[Ticket.STREAM_INDEX], len(line.streams))]
         if stream[Stream.HELD] > 0 and stream[Stream.HEAD] == position:
             _release(line, stream)
         ticket[Ticket.IS_HELD] = 0
@@ -256,20 +256,20 @@ def _expire(line: Timeline, labels: Numbers, count: int) -> int:
 
 @kernel
 def advance(
-    line: Timeline, lanes: Indexes, times: Numbers, values: Numbers, truths: Numbers, roles: NDArray[np.int64]
+    line: Timeline, stream_indexes: Indexes, times: Numbers, values: Numbers, truths: Numbers, roles: NDArray[np.int64]
 ) -> tuple[int, Numbers, Numbers, bool]:
     """Takes rows until a check is due. Returns how many, their steps, the new labels, and if one is."""
-    steps = np.empty((len(lanes), Step.VALUES + line.known.shape[1]))
-    labels = np.empty((LABELS_A_ROW * len(lanes), Label.WIDTH))
+    steps = np.empty((len(stream_indexes), Step.VALUES + line.known.shape[1]))
+    labels = np.empty((LABELS_A_ROW * len(stream_indexes), Label.WIDTH))
     clock, row, stepped, count, is_due = line.clock, 0, 0, 0, False
-    while row < len(lanes) and not is_due:
+    while row < len(stream_indexes) and not is_due:
         role = roles[row]
         if role >= 0:
             _take_label(line, at(line.tickets, role), truths[row], values[row])
             count = _reveal(line, role, labels, count)
         elif role != REPEATS:
-            _describe(line, lanes[row], times[row], values[row], steps[stepped])
-            due = _advance(line, lanes[row], steps[stepped], values[row], truths[row], role == AWAITS)
+            _describe(line, stream_indexes[row], times[row], values[row], steps[stepped])
+            due = _advance(line, stream_indexes[row], steps[stepped], values[row], truths[row], role == AWAITS)
             count = _expire(line, labels, _reveal(line, due, labels, count) if due >= 0 else count)
             stepped += 1
         while clock[Clock.OLDEST] < clock[Clock.ROWS]:

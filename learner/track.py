@@ -19,17 +19,17 @@ from livegraft.intake.limits import MAX_STREAMS
 from livegraft.intake.settings import Settings
 from livegraft.learner.drift import Watcher
 from livegraft.learner.intervals import blank_intervals
-from livegraft.learner.lanes import Lanes
 from livegraft.learner.log import Log
 from livegraft.learner.ring import enlarged, room_for
 from livegraft.learner.scaling import expected_ranges
 from livegraft.learner.scoring import Scoring, Served, score, with_bounds
+from livegraft.learner.stream_index import StreamIndex
 from livegraft.learner.timeline import ADVANCES, AWAITS, Clock, Stream, Ticket, Timeline, advance, describe
 
 DEFAULT_LABEL_WINDOW = 200_000
 # Slots of label history: for all streams together, and the least and most for one.
 _HISTORY_SLOTS, _MIN_DEPTH, _MAX_DEPTH = 1 << 21, 256, 1 << 14
-# This share of the streams, those seen longest ago, is evicted at once when there is no lane left.
+# This share of the streams, those seen longest ago, is evicted at once when there is no stream index left.
 _EVICTED = 1 / 64
 
 _describe, _advance = direct(describe), direct(advance)
@@ -38,17 +38,17 @@ _with_bounds, _score = direct(with_bounds), direct(score)
 
 class Track:
     def __init__(self, settings: Settings) -> None:
-        self.schema, self.log, self.lanes = Schema(task=settings.task), Log(), Lanes([None, None])
-        lanes, scales = len(self.lanes.names), Scales(is_ordered=settings.is_ordered)
+        self.schema, self.log, self.stream_index = Schema(task=settings.task), Log(), StreamIndex([None, None])
+        stream_indexes, scales = len(self.stream_index.names), Scales(is_ordered=settings.is_ordered)
         readout = blank_readout(np.empty((0, 0), np.float32), 0, scales)
-        self.engine = Engine(Network((), scales), readout, lanes, 1)
-        self.history = self._history_room = blank_history(lanes, _MAX_DEPTH)
+        self.engine = Engine(Network((), scales), readout, stream_indexes, 1)
+        self.history = self._history_room = blank_history(stream_indexes, _MAX_DEPTH)
         pasts = list(settings.columns.values()).count("past")
         clock = np.zeros(Clock.WIDTH, np.int64)
         clock[Clock.NEXT_WILD] = 1
         self.line = Timeline(
-            streams=np.zeros((lanes, Stream.WIDTH)),
-            known=np.empty((lanes, 0)),
+            streams=np.zeros((stream_indexes, Stream.WIDTH)),
+            known=np.empty((stream_indexes, 0)),
             tickets=np.zeros((1, Ticket.PAST + pasts)),
             clock=clock,
             pasts=np.empty(0, np.int32),
@@ -61,7 +61,9 @@ class Track:
             classes=0,
         )
         served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
-        self.scoring = Scoring(served, blank_intervals(lanes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered)
+        self.scoring = Scoring(
+            served, blank_intervals(stream_indexes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered
+        )
         # As the clock has it, but only once the log has caught up, so that another thread may read it.
         self.awaited_from = 0
         self.install(self.engine)
@@ -80,7 +82,7 @@ class Track:
 
     def current_scales(self) -> Scales:
         """For a new network: it can read every column, and has room for every stream."""
-        return replace(self.scales, columns=self.schema.columns, lanes=len(self.lanes.names))
+        return replace(self.scales, columns=self.schema.columns, stream_room=len(self.stream_index.names))
 
     def adopt(self, schema: Schema, default_label: float) -> None:
         self.schema, known = schema, self.line.known
@@ -109,8 +111,8 @@ class Track:
         )
 
     def peek(self, batch: Batch, coverage: float) -> Numbers:
-        lanes = self.lanes.find(batch.streams, len(batch.times))
-        steps = _describe(self.line, lanes, _plain(batch.times), _plain(batch.values))
+        stream_indexes = self.stream_index.find(batch.streams, len(batch.times))
+        steps = _describe(self.line, stream_indexes, _plain(batch.times), _plain(batch.values))
         answers = self.engine.peek(self.history, steps)
         return answers if self.line.classes else _with_bounds(self.scoring, steps, answers, coverage)
 
@@ -126,21 +128,21 @@ class Track:
 
         Returns how many it took, the answers to their steps, the drifts they showed, and if a check is due.
         """
-        lanes = self._lanes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
-        end = start + len(lanes)
-        self._reserve(self.rows + len(lanes), keep_from)
+        stream_indexes = self._indexes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
+        end = start + len(stream_indexes)
+        self._reserve(self.rows + len(stream_indexes), keep_from)
         rows = (
             _plain(batch.times[start:end]),
             _plain(batch.values[start:end]),
             _plain(batch.labels[start:end]),
         )
-        taken, steps, labels, is_due = _advance(self.line, lanes, *rows, roles)
+        taken, steps, labels, is_due = _advance(self.line, stream_indexes, *rows, roles)
         answers = self.engine.advance(self.history, steps, labels)
         table, drifts = _score(self.scoring, steps, answers, labels, coverage)
         self.log.append(steps, labels)
         self.awaited_from = self.line.clock.item(Clock.OLDEST)
-        if taken < len(lanes):
-            self._close_unused(lanes[taken:])
+        if taken < len(stream_indexes):
+            self._close_unused(stream_indexes[taken:])
         return taken, table, drifts, is_due
 
     def _reserve(self, end: int, keep_from: int) -> None:
@@ -153,10 +155,10 @@ class Track:
         if (answered := max(awaited, end - keep_from)) > len(self.scoring.served):
             self.scoring = self.scoring._replace(served=enlarged(self.scoring.served, answered))
 
-    def add_lanes(self, count: int) -> None:
+    def add_streams(self, count: int) -> None:
         """Up to this count."""
-        more = (0, count - len(self.lanes.names)), (0, 0)
-        self.lanes = Lanes(self.lanes.names + [None] * more[0][1])
+        more = (0, count - len(self.stream_index.names)), (0, 0)
+        self.stream_index = StreamIndex(self.stream_index.names + [None] * more[0][1])
         streams, known = (
             np.pad(self.line.streams, more),
             np.pad(self.line.known, more, constant_values=np.nan),
@@ -164,7 +166,7 @@ class Track:
         self.line = self.line._replace(streams=streams, known=known)
         intervals = self.scoring.intervals
         self.scoring = self.scoring._replace(intervals=intervals._replace(errors=np.pad(intervals.errors, more)))
-        self.engine.add_lanes(count)
+        self.engine.add_streams(count)
         depth = min(max(_HISTORY_SLOTS // room_for(count), _MIN_DEPTH), _MAX_DEPTH)
         if count > len(self._history_room):
             # Memory is taken only where it is touched. At the least depth, this is the last copy.
@@ -172,39 +174,43 @@ class Track:
             self._history_room = resized_history(self.history, room, depth)
         self.history = self._history_room[:count]
 
-    def _lanes_for(self, streams: list[str] | None, roles: NDArray[np.int64]) -> Indexes:
+    def _indexes_for(self, streams: list[str] | None, roles: NDArray[np.int64]) -> Indexes:
         """For the first rows, up to one that needs more room, which is made only when it is the next."""
-        lanes = self.lanes.find(streams, len(roles))
-        if (streams is None and lanes[0] != NOBODY) or lanes.all():
-            return lanes
-        for row in np.flatnonzero((lanes == NOBODY) & ((roles == ADVANCES) | (roles == AWAITS))).tolist():
+        stream_indexes = self.stream_index.find(streams, len(roles))
+        if (streams is None and stream_indexes[0] != NOBODY) or stream_indexes.all():
+            return stream_indexes
+        for row in np.flatnonzero((stream_indexes == NOBODY) & ((roles == ADVANCES) | (roles == AWAITS))).tolist():
             name = streams[row] if streams else ""
-            if name not in self.lanes.of_name:
-                if not self.lanes.free:
+            if name not in self.stream_index.of_name:
+                if not self.stream_index.free:
                     if row:
-                        return lanes[:row]
+                        return stream_indexes[:row]
                     self._make_room()
-                    return self._lanes_for(streams, roles)
-                self.line.streams[self.lanes.open(name), Stream.CODE] = category_code(name)
-            lanes[row] = self.lanes.of_name[name]
-        return lanes
+                    return self._indexes_for(streams, roles)
+                self.line.streams[self.stream_index.open(name), Stream.CODE] = category_code(name)
+            stream_indexes[row] = self.stream_index.of_name[name]
+        return stream_indexes
 
     def _make_room(self) -> None:
-        count = len(self.lanes.names)
+        count = len(self.stream_index.names)
         if count <= MAX_STREAMS:
-            self.add_lanes(min(2 * count, MAX_STREAMS + 1))
+            self.add_streams(min(2 * count, MAX_STREAMS + 1))
         else:
             oldest = np.argsort(self.line.streams[1:, Stream.SEEN], kind="stable")[: int(count * _EVICTED) + 1] + 1
             self._close(oldest.tolist())
 
-    def _close_unused(self, lanes: Indexes) -> None:
+    def _close_unused(self, stream_indexes: Indexes) -> None:
         """Those opened for rows after a check, which has to see the model as a shorter batch leaves it."""
-        unused = lanes[(self.line.streams[lanes, Stream.AGE] == 0) & (lanes != NOBODY)]
+        unused = stream_indexes[(self.line.streams[stream_indexes, Stream.AGE] == 0) & (stream_indexes != NOBODY)]
         self._close(np.unique(unused).tolist())
 
-    def _close(self, lanes: list[int]) -> None:
-        self.line.streams[lanes], self.line.known[lanes], self.scoring.intervals.errors[lanes] = 0, np.nan, 0
-        self.lanes.close(lanes)
+    def _close(self, stream_indexes: list[int]) -> None:
+        (
+            self.line.streams[stream_indexes],
+            self.line.known[stream_indexes],
+            self.scoring.intervals.errors[stream_indexes],
+        ) = 0, np.nan, 0
+        self.stream_index.close(stream_indexes)
 
 
 def _plain(array: Numbers) -> Numbers:

@@ -38,7 +38,7 @@ def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] 
     clock, log = track.line.clock, track.log
     age = track.labels - int(clock[Clock.BORN])
     is_routine, is_milestone = _schedule(track, age)
-    log.trim(len(track.lanes.of_name), len(track.scales.inputs), track.awaited_from)
+    log.trim(len(track.stream_index.of_name), len(track.scales.inputs), track.awaited_from)
     if log.labels.first == log.labels.end:
         # A new network would have nothing to learn from.
         return None
@@ -85,7 +85,7 @@ def _rescaled(track: Track, scales: Scales, age: int, is_milestone: bool) -> Sca
 def _has_outgrown_tables(track: Track) -> bool:
     """Those that are keyed by the stream."""
     names = (placed.token.name for placed in track.engine.network.wiring.placed.values())
-    return len(track.lanes.names) > 2 * track.scales.lanes and "stream" in names
+    return len(track.stream_index.names) > 2 * track.scales.stream_room and "stream" in names
 
 
 def _rescale(track: Track, lineage: Lineage, scales: Scales, inherits: bool) -> dict[str, Any]:

@@ -28,12 +28,12 @@ def status(model: "Model") -> Json:
         "version": model.version,
         "rows_learned": model.labels,
         "pending": int(track.line.clock[Clock.PENDING]),
-        "streams": len(track.lanes.of_name),
+        "streams": len(track.stream_index.of_name),
         "frozen": model.frozen,
         "task": model.schema.task,
         "classes": list(model.schema.classes),
         "step_seconds": track.scales.step or None,
-        "metrics": metrics(recent_labels(track.log.labels, len(track.lanes.of_name)), track.line.classes),
+        "metrics": metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.line.classes),
         "evolver": {"rounds": model.search.rounds, "candidates": model.search.candidates},
     }
 
@@ -116,25 +116,29 @@ def _genome(genome: Genome) -> Json:
 
 
 def recent(model: "Model", limit: int, stream: str | None) -> Json:
-    log, lanes, classes = model.track.log, model.track.lanes, model.track.line.classes
+    log, stream_indexes, classes = model.track.log, model.track.stream_index, model.track.line.classes
     if stream is None:
         labels = log.labels.tail(limit)
     else:
-        lane, parts = lanes.of_name.get(stream, -1), log.labels.cursor().parts(log.labels.end)
-        labels = np.concatenate([log.labels.tail(0), *(part[part[:, Label.LANE] == lane] for part in parts)])
-        labels = labels[labels[:, Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]]
+        stream_index, parts = stream_indexes.of_name.get(stream, -1), log.labels.cursor().parts(log.labels.end)
+        labels = np.concatenate(
+            [log.labels.tail(0), *(part[part[:, Label.STREAM_INDEX] == stream_index] for part in parts)]
+        )
+        labels = labels[labels[:, Label.POSITION] >= model.track.line.streams[stream_index, Stream.FIRST]]
     labels = labels[labels[:, Label.POSITION] >= log.steps.first][::-1][:limit]
     labels = labels[np.argsort(labels[:, Label.POSITION])]
     steps = log.steps.rows_at(labels[:, Label.POSITION].astype(int))
     times = format_times(steps[:, Step.TIME], model.settings, model.schema)
     rows = []
     for label, served, time in zip(labels.tolist(), steps[:, Step.SERVED].tolist(), times, strict=True):
-        lane = int(label[Label.LANE])
-        is_there = model.settings.stream and label[Label.POSITION] >= model.track.line.streams[lane, Stream.FIRST]
+        stream_index = int(label[Label.STREAM_INDEX])
+        is_there = (
+            model.settings.stream and label[Label.POSITION] >= model.track.line.streams[stream_index, Stream.FIRST]
+        )
         rows.append(
             {
                 "row": int(label[Label.POSITION]) + 1,
-                "stream": lanes.names[lane] if is_there else None,
+                "stream": stream_indexes.names[stream_index] if is_there else None,
                 "time": time,
                 "label": _label(model, label[Label.VALUE]),
                 "value": _label(model, served),
@@ -147,9 +151,9 @@ def recent(model: "Model", limit: int, stream: str | None) -> Json:
 
 
 def streams(model: "Model", after: str | None, limit: int) -> Json:
-    lanes = model.track.lanes.of_name
-    names = heapq.nsmallest(limit + 1, (name for name in lanes if after is None or name > after))
-    states = model.track.line.streams[[lanes[name] for name in names[:limit]]]
+    stream_indexes = model.track.stream_index.of_name
+    names = heapq.nsmallest(limit + 1, (name for name in stream_indexes if after is None or name > after))
+    states = model.track.line.streams[[stream_indexes[name] for name in names[:limit]]]
     times = format_times(states[:, Stream.TIME], model.settings, model.schema)
     listed = [
         {

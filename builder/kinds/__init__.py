@@ -2,13 +2,13 @@
 
 from livegraft.builder.kinds.arithmetic import KINDS as ARITHMETIC
 from livegraft.builder.kinds.branching import KINDS as BRANCHING
-from livegraft.builder.kinds.committees import KINDS as COMMITTEES
 from livegraft.builder.kinds.drawers import KINDS as DRAWERS
+from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
 from livegraft.builder.kinds.layers import KINDS as LAYERS
 from livegraft.builder.kinds.memory import KINDS as MEMORY
 from livegraft.builder.kinds.nearest import KINDS as NEAREST
 from livegraft.builder.kinds.relations import KINDS as RELATIONS
 from livegraft.builder.kinds.rivals import KINDS as RIVALS
 
-_FAMILIES = ARITHMETIC, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, COMMITTEES
+_FAMILIES = ARITHMETIC, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, ENSEMBLES
 KINDS = {kind.name: kind for family in _FAMILIES for kind in family}

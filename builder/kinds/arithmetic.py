@@ -8,52 +8,52 @@ from livegraft.builder.kinds.contract import Frame, Kind, Module, Shape, limited
 
 @inline
 def _sum(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = limited(f.tape[m.first, t] + f.tape[m.second, t])
+    f.activations[m.output, t] = limited(f.activations[m.first, t] + f.activations[m.second, t])
 
 
 @inline
 def _sub(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = limited(f.tape[m.first, t] - f.tape[m.second, t])
+    f.activations[m.output, t] = limited(f.activations[m.first, t] - f.activations[m.second, t])
 
 
 @inline
 def _mul(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = limited(f.tape[m.first, t] * f.tape[m.second, t])
+    f.activations[m.output, t] = limited(f.activations[m.first, t] * f.activations[m.second, t])
 
 
 @inline
 def _min(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = min(f.tape[m.first, t], f.tape[m.second, t])
+    f.activations[m.output, t] = min(f.activations[m.first, t], f.activations[m.second, t])
 
 
 @inline
 def _max(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = max(f.tape[m.first, t], f.tape[m.second, t])
+    f.activations[m.output, t] = max(f.activations[m.first, t], f.activations[m.second, t])
 
 
 @inline
 def _same(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = f.tape[m.first, t] == f.tape[m.second, t]
+    f.activations[m.output, t] = f.activations[m.first, t] == f.activations[m.second, t]
 
 
 @inline
 def _abs(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = abs(f.tape[m.first, t])
+    f.activations[m.output, t] = abs(f.activations[m.first, t])
 
 
 @inline
 def _threshold(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = f.tape[m.first, t] > m.arg0
+    f.activations[m.output, t] = f.activations[m.first, t] > m.arg0
 
 
 @inline
 def _hinge(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = limited(max(f.tape[m.first, t] - m.arg0, np.float32(0)))
+    f.activations[m.output, t] = limited(max(f.activations[m.first, t] - m.arg0, np.float32(0)))
 
 
 @inline
 def _bin(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = limited(np.floor(f.tape[m.first, t] / m.arg0))
+    f.activations[m.output, t] = limited(np.floor(f.activations[m.first, t] / m.arg0))
 
 
 def _bin_shape(width: float) -> Shape:

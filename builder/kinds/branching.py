@@ -37,7 +37,7 @@ def winning_leaf(nodes: Signals, count: int, values: Signals, work: Signals) -> 
 def _tree(f: Frame, m: Module, t: int) -> None:
     work = f.scratch[MAX_INPUTS:]
     leaf = winning_leaf(f.args[m.args + 2 :], int(m.arg1), gather(f, m, t), work)
-    f.tape[m.output, t] = limited(work[leaf * WORK_WIDTH + OWN])
+    f.activations[m.output, t] = limited(work[leaf * WORK_WIDTH + OWN])
 
 
 def _shape(inputs: float, nodes: float, *weights: float) -> Shape:

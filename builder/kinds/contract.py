@@ -1,6 +1,6 @@
 """What a module kind is, and what its compiled functions are given.
 
-`step(frame, module, t)` writes the module's outputs for column t of the tape. It may change its
+`step(frame, module, t)` writes the module's outputs for column t of the activations. It may change its
 stream's state, but no table. `learn(frame, module, t, label)` may change only its table. Whatever the
 inputs, state and table hold, both stay in bounds, and finite inputs give finite outputs.
 """
@@ -22,20 +22,20 @@ SCRATCH = (MAX_INPUTS + 3 * MAX_UNITS + 1) * WIDTH
 # Keeps products and cycles finite.
 _SIGNAL_LIMIT = np.float32(1e4)
 
-# A lesson is a row of float64: a label for a column of the tape, which is known once step DUE is taken.
-COLUMN, DUE, LABEL, LESSON_WIDTH = range(4)
+# Feedback has a row of float64 for each label: its column of the activations, and its value, known once step DUE is taken.
+COLUMN, DUE, LABEL, FEEDBACK_WIDTH = range(4)
 
 
 class Frame(NamedTuple):
-    tape: Signals  # [signal, t]
+    activations: Signals  # [signal, t]
     wires: Indexes  # the signals that modules read
     args: Signals
-    state: Signals  # [lane, cell]: zero for a new stream
+    state: Signals  # [stream, cell]: zero for a new stream
     tables: Signals  # shared by all streams: zero at first
     scratch: Signals
-    lanes: Indexes  # [t]
+    stream_indexes: Indexes  # [t]
     positions: Numbers  # [t]
-    lessons: Numbers  # in order of arrival; a label is as `label_signal` gives it
+    feedback: Numbers  # in order of arrival; a label is as `label_signal` gives it
     classes: int  # as in Target
 
 
@@ -107,7 +107,7 @@ def counted(weights: tuple[float, ...], count: int) -> None:
 
 @inline
 def read(frame: Frame, module: Module, index: int, t: int) -> np.float32:
-    return np.float32(frame.tape[frame.wires[module.wires + index], t])
+    return np.float32(frame.activations[frame.wires[module.wires + index], t])
 
 
 @view

@@ -66,9 +66,9 @@ def _drawers(f: Frame, m: Module, t: int) -> None:
     if f.classes > 2:
         for label in range(width):
             count = drawer[_BELIEF + label]
-            f.tape[m.output + label, t] = math.log(1 + count * width / 2) if is_known and count > 0 else 0
+            f.activations[m.output + label, t] = math.log(1 + count * width / 2) if is_known and count > 0 else 0
     else:
-        f.tape[m.output, t] = 0 if not is_known else _log_odds(drawer) if f.classes else drawer[_BELIEF]
+        f.activations[m.output, t] = 0 if not is_known else _log_odds(drawer) if f.classes else drawer[_BELIEF]
 
 
 @inline
@@ -90,24 +90,24 @@ def _learn_drawers(f: Frame, m: Module, t: int, label: float) -> None:
 def _changes(f: Frame, m: Module, t: int) -> None:
     """How far the label is from the first input; for classes, a vote on its being that class."""
     drawer, tag = _find(f, m, t, 1, _BELIEF + 1)
-    reference, is_known = f.tape[m.first, t], drawer[_TAG] == tag
+    reference, is_known = f.activations[m.first, t], drawer[_TAG] == tag
     if f.classes > 2:
         for label in range(f.classes):
-            f.tape[m.output + label, t] = 0
+            f.activations[m.output + label, t] = 0
         if reference != 0:
             even = math.log(f.classes / 2)
             odds = _log_odds(drawer) if is_known else 0.0
-            f.tape[m.output + bounded(class_of(reference), f.classes), t] = odds + even
+            f.activations[m.output + bounded(class_of(reference), f.classes), t] = odds + even
     elif f.classes:
-        f.tape[m.output, t] = np.sign(reference) * _log_odds(drawer) if is_known else 0
+        f.activations[m.output, t] = np.sign(reference) * _log_odds(drawer) if is_known else 0
     else:
-        f.tape[m.output, t] = drawer[_BELIEF] if is_known else 0
+        f.activations[m.output, t] = drawer[_BELIEF] if is_known else 0
 
 
 @inline
 def _learn_changes(f: Frame, m: Module, t: int, label: float) -> None:
     drawer, tag = _find(f, m, t, 1, _BELIEF + 1)
-    reference = f.tape[m.first, t]
+    reference = f.activations[m.first, t]
     kept = _claim(drawer, tag, m.arg1)  # type: ignore[arg-type]
     if f.classes > 2:
         drawer[_BELIEF] = drawer[_BELIEF] * kept + (label == reference)

@@ -55,14 +55,14 @@ def _dense(f: Frame, m: Module, t: int) -> None:
             total = max(total, 0)
         elif transfer == BUMP:
             total = 1 / (1 + total * total)
-        f.tape[m.output + unit, t] = total
+        f.activations[m.output + unit, t] = total
 
 
 @view
 def _inputs_and_state(f: Frame, m: Module, t: int) -> Signals:
     gather(f, m, t)
     for unit in range(int(m.arg1)):
-        f.scratch[m.inputs + unit] = f.state[f.lanes[t], m.state + unit]
+        f.scratch[m.inputs + unit] = f.state[f.stream_indexes[t], m.state + unit]
     return f.scratch[: m.inputs + int(m.arg1)]
 
 
@@ -72,7 +72,9 @@ def _leaky(f: Frame, m: Module, t: int) -> None:
     for unit in range(int(m.arg1)):
         before = values[m.inputs + unit]
         drive = squash(affine(f.args, m.args + _HEADER + unit * (len(values) + 1), values))
-        f.state[f.lanes[t], m.state + unit] = f.tape[m.output + unit, t] = before + rate * (drive - before)
+        f.state[f.stream_indexes[t], m.state + unit] = f.activations[m.output + unit, t] = before + rate * (
+            drive - before
+        )
 
 
 @inline
@@ -83,7 +85,9 @@ def _gated(f: Frame, m: Module, t: int) -> None:
         before, row = values[m.inputs + unit], m.args + 2 + 2 * unit * (len(values) + 1)
         gate = (1 + squash(affine(f.args, row, values))) / 2
         drive = squash(affine(f.args, row + len(values) + 1, values))
-        f.state[f.lanes[t], m.state + unit] = f.tape[m.output + unit, t] = before + gate * (drive - before)
+        f.state[f.stream_indexes[t], m.state + unit] = f.activations[m.output + unit, t] = before + gate * (
+            drive - before
+        )
 
 
 def _sizes(inputs: float, units: float) -> tuple[int, int]:

@@ -14,71 +14,73 @@ _MAX_STREAK = 1000
 @inline
 def _lag(f: Frame, m: Module, t: int) -> None:
     """The state is a cursor, then a ring of past inputs."""
-    lane, steps = f.lanes[t], int(m.arg0)
-    cursor = bounded(f.state[lane, m.state], steps)
-    f.tape[m.output, t] = f.state[lane, m.state + 1 + cursor]
-    f.state[lane, m.state + 1 + cursor] = f.tape[m.first, t]
-    f.state[lane, m.state] = cursor + 1
+    stream_index, steps = f.stream_indexes[t], int(m.arg0)
+    cursor = bounded(f.state[stream_index, m.state], steps)
+    f.activations[m.output, t] = f.state[stream_index, m.state + 1 + cursor]
+    f.state[stream_index, m.state + 1 + cursor] = f.activations[m.first, t]
+    f.state[stream_index, m.state] = cursor + 1
 
 
 @inline
 def _diff(f: Frame, m: Module, t: int) -> None:
-    lane, value = f.lanes[t], f.tape[m.first, t]
-    f.tape[m.output, t] = limited(value - f.state[lane, m.state])
-    f.state[lane, m.state] = value
+    stream_index, value = f.stream_indexes[t], f.activations[m.first, t]
+    f.activations[m.output, t] = limited(value - f.state[stream_index, m.state])
+    f.state[stream_index, m.state] = value
 
 
 @inline
 def _ema(f: Frame, m: Module, t: int) -> None:
-    lane = f.lanes[t]
-    mean = f.state[lane, m.state] * (np.float32(1) - m.arg0) + m.arg0 * f.tape[m.first, t]
-    f.state[lane, m.state] = f.tape[m.output, t] = mean
+    stream_index = f.stream_indexes[t]
+    mean = f.state[stream_index, m.state] * (np.float32(1) - m.arg0) + m.arg0 * f.activations[m.first, t]
+    f.state[stream_index, m.state] = f.activations[m.output, t] = mean
 
 
 @inline
 def _resonator(f: Frame, m: Module, t: int) -> None:
     """A moving average that turns a little each step, and so follows one frequency."""
-    lane, angle, kept = f.lanes[t], 2 * math.pi / m.arg0, 1 - m.arg1
+    stream_index, angle, kept = f.stream_indexes[t], 2 * math.pi / m.arg0, 1 - m.arg1
     cos, sin = np.float32(kept * math.cos(angle)), np.float32(kept * math.sin(angle))
-    real, imaginary = f.state[lane, m.state], f.state[lane, m.state + 1]
-    f.state[lane, m.state] = f.tape[m.output, t] = cos * real - sin * imaginary + m.arg1 * f.tape[m.first, t]
-    f.state[lane, m.state + 1] = f.tape[m.output + 1, t] = sin * real + cos * imaginary
+    real, imaginary = f.state[stream_index, m.state], f.state[stream_index, m.state + 1]
+    f.state[stream_index, m.state] = f.activations[m.output, t] = (
+        cos * real - sin * imaginary + m.arg1 * f.activations[m.first, t]
+    )
+    f.state[stream_index, m.state + 1] = f.activations[m.output + 1, t] = sin * real + cos * imaginary
 
 
 @inline
 def _latch(f: Frame, m: Module, t: int) -> None:
-    lane = f.lanes[t]
-    held = f.tape[m.first, t] if abs(f.tape[m.second, t]) > m.arg0 else f.state[lane, m.state]
-    f.state[lane, m.state] = f.tape[m.output, t] = held
+    stream_index = f.stream_indexes[t]
+    held = f.activations[m.first, t] if abs(f.activations[m.second, t]) > m.arg0 else f.state[stream_index, m.state]
+    f.state[stream_index, m.state] = f.activations[m.output, t] = held
 
 
 @inline
 def _streak(f: Frame, m: Module, t: int) -> None:
-    lane, value = f.lanes[t], f.tape[m.first, t]
-    length = min(f.state[lane, m.state + 1] + 1, _MAX_STREAK) if value == f.state[lane, m.state] else 0
-    f.state[lane, m.state] = value
-    f.state[lane, m.state + 1] = f.tape[m.output, t] = length
+    stream_index, value = f.stream_indexes[t], f.activations[m.first, t]
+    length = min(f.state[stream_index, m.state + 1] + 1, _MAX_STREAK) if value == f.state[stream_index, m.state] else 0
+    f.state[stream_index, m.state] = value
+    f.state[stream_index, m.state + 1] = f.activations[m.output, t] = length
 
 
 @inline
 def _moved(f: Frame, m: Module, t: int) -> None:
     """The logarithm of the mean distance between the inputs and those of the previous step."""
-    lane, distance = f.lanes[t], 0.0
+    stream_index, distance = f.stream_indexes[t], 0.0
     for index in range(m.inputs):
         value = read(f, m, index, t)
-        distance += abs(value - f.state[lane, m.state + index])
-        f.state[lane, m.state + index] = value
-    f.tape[m.output, t] = math.log(distance / m.inputs + 1e-3)
+        distance += abs(value - f.state[stream_index, m.state + index])
+        f.state[stream_index, m.state + index] = value
+    f.activations[m.output, t] = math.log(distance / m.inputs + 1e-3)
 
 
 @inline
 def _back(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = f.state[f.lanes[t], m.state]
+    f.activations[m.output, t] = f.state[f.stream_indexes[t], m.state]
 
 
 @inline
 def _carry(f: Frame, m: Module, t: int) -> None:
-    f.state[f.lanes[t], m.state] = f.tape[m.first, t]
+    f.state[f.stream_indexes[t], m.state] = f.activations[m.first, t]
 
 
 def _ema_shape(rate: float) -> Shape:

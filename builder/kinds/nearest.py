@@ -51,11 +51,11 @@ def _nearest(f: Frame, m: Module, t: int) -> None:
             weights[1] += weight * labels[prototype]
     if f.classes > 2:
         for label in range(vote_width(f)):
-            f.tape[m.output + label, t] = math.log(weights[label] + 1e-3)
+            f.activations[m.output + label, t] = math.log(weights[label] + 1e-3)
     elif f.classes:
-        f.tape[m.output, t] = math.log((weights[1] + 0.05) / (weights[0] + 0.05))
+        f.activations[m.output, t] = math.log((weights[1] + 0.05) / (weights[0] + 0.05))
     else:
-        f.tape[m.output, t] = weights[1] / (weights[0] + 1e-3)
+        f.activations[m.output, t] = weights[1] / (weights[0] + 1e-3)
 
 
 @inline

@@ -25,32 +25,32 @@ def _holding(f: Frame, m: Module, t: int) -> int:
 
 @inline
 def _count(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = _holding(f, m, t)
+    f.activations[m.output, t] = _holding(f, m, t)
 
 
 @inline
 def _all(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = _holding(f, m, t) == m.inputs
+    f.activations[m.output, t] = _holding(f, m, t) == m.inputs
 
 
 @inline
 def _any(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = _holding(f, m, t) > 0
+    f.activations[m.output, t] = _holding(f, m, t) > 0
 
 
 @inline
 def _parity(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = _holding(f, m, t) & 1
+    f.activations[m.output, t] = _holding(f, m, t) & 1
 
 
 @inline
 def _not(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = f.tape[m.first, t] <= np.float32(0)
+    f.activations[m.output, t] = f.activations[m.first, t] <= np.float32(0)
 
 
 @inline
 def _equals(f: Frame, m: Module, t: int) -> None:
-    f.tape[m.output, t] = f.tape[m.first, t] == m.arg0
+    f.activations[m.output, t] = f.activations[m.first, t] == m.arg0
 
 
 @inline
@@ -68,7 +68,7 @@ def _pattern(f: Frame, m: Module, t: int) -> None:
                 break
             matched += 1
         is_found |= matched == pieces
-    f.tape[m.output, t] = is_found
+    f.activations[m.output, t] = is_found
 
 
 def _set_shape(inputs: float) -> Shape:

@@ -59,7 +59,7 @@ def _rivals(f: Frame, m: Module, t: int) -> None:
             mixed[label] = (mixed[label] if rival else 1e-30) + weight * chance
     for label in range(vote_width(f)):
         chance = mixed[1] / mixed[0] if f.classes == 2 else mixed[label] / total
-        f.tape[m.output + label, t] = limited(math.log(chance) if f.classes else chance)
+        f.activations[m.output + label, t] = limited(math.log(chance) if f.classes else chance)
 
 
 @routine

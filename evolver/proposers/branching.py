@@ -10,8 +10,8 @@ from livegraft.builder.compiled import Indexes, Numbers, Signals, kernel
 from livegraft.builder.kinds.branching import WORK_WIDTH, winning_leaf
 from livegraft.builder.spec import parse, rounded, word
 from livegraft.evolver.gate import searchable
+from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers.find import Evidence, Find
-from livegraft.evolver.survey import Survey
 from livegraft.evolver.window import Rows
 
 _MAX_INPUTS, _MAX_TASKS, _MAX_ROWS, _MAX_NODES = 24, 6, 4096, 31
@@ -211,9 +211,9 @@ def _find_leaves(nodes: Signals, count: int, values: Signals, work: Signals, lea
 
 def fit_tree(evidence: Evidence) -> list[Find]:
     """For a number. The tree is fitted to the labels themselves, and has to beat the whole network."""
-    best, survey, random = evidence.best, evidence.survey, evidence.random
-    inputs = [] if best.classes else _inputs(survey)
-    if not 0 < len(inputs) <= (_MAX_INPUTS // 3 if survey.has_momentum else _MAX_INPUTS):
+    best, profile, random = evidence.best, evidence.profile, evidence.random
+    inputs = [] if best.classes else _inputs(profile)
+    if not 0 < len(inputs) <= (_MAX_INPUTS // 3 if profile.has_momentum else _MAX_INPUTS):
         return []
     labels = np.arange(searchable(len(best.answers)))[-_MAX_ROWS:]
     to_beat = float(np.sqrt(np.mean(best.errors[labels[len(labels) // 2 :]] ** 2)))
@@ -221,12 +221,12 @@ def fit_tree(evidence: Evidence) -> list[Find]:
         return []
     values, truths = best.replay.scalars(inputs)[:, labels].T, best.replay.truths[labels]
     is_live = any(subnet.fitted_kind == "tree" for subnet in best.subnets)
-    is_tiny = len(labels) <= _TINY and not survey.is_ordered
+    is_tiny = len(labels) <= _TINY and not profile.is_ordered
     if not is_live and not is_tiny:
-        patience = _GLANCE_AT_STREAM if survey.is_ordered else _GLANCE_AT_TABLE
+        patience = _GLANCE_AT_STREAM if profile.is_ordered else _GLANCE_AT_TABLE
         if _trained(values, truths, _GLANCE_ROWS, patience, random).noise > _PROMISING * to_beat:
             return []
-    patience = round(PATIENCE * min(evidence.brief.effort, 8) / (1 if is_tiny else 4))
+    patience = round(PATIENCE * min(evidence.request.effort, 8) / (1 if is_tiny else 4))
     fit = Trainer(values, truths, random).settled(_trained(values, truths, _TRAINING_ROWS, patience, random).tree)
     # The network's errors were made while it learned, so it has paid for some weights already.
     is_better = fit.length - fit.cost / 2 < len(labels) * math.log(to_beat)
@@ -249,12 +249,12 @@ def tree_spec(tree: Tree, inputs: list[str]) -> str:
     return " ".join([*inputs, word("tree", len(inputs), len(tree.parents), *numbers)])
 
 
-def _inputs(survey: Survey) -> list[str]:
+def _inputs(profile: Profile) -> list[str]:
     """The numbers, and a flag for each value of a column that has few enough to name a task."""
     flags: dict[object, list[str]] = {}
-    for flag in survey.flags:
+    for flag in profile.flags:
         flags.setdefault(parse(flag)[0].args[0], []).append(flag)
-    return survey.numbers + [flag for own in flags.values() if len(own) <= _MAX_TASKS for flag in own]
+    return profile.numbers + [flag for own in flags.values() if len(own) <= _MAX_TASKS for flag in own]
 
 
 def _could_be_luck(fit: Fit, values: Signals, truths: Numbers, random: np.random.Generator) -> bool:

@@ -4,8 +4,8 @@ import numpy as np
 
 from livegraft.builder.compiled import Signals
 from livegraft.builder.spec import word
+from livegraft.evolver.profile import Profile
 from livegraft.evolver.residual import row_weights
-from livegraft.evolver.survey import Survey
 from livegraft.evolver.trial import Trial
 
 _MAX_SIGNALS, _MAX_LAG, _ROWS = 32, 256, 4096
@@ -13,23 +13,23 @@ _MAX_SIGNALS, _MAX_LAG, _ROWS = 32, 256, 4096
 _BEST, _STANDS_OUT = 6, 4.0
 
 
-def clues(live: Trial, survey: Survey, numbers: list[str], found: list[str]) -> list[str]:
-    """`numbers` are the survey's, in the order in which they are to be tried; `found` are live subnets."""
-    if survey.classes > 2:
+def clues(live: Trial, profile: Profile, numbers: list[str], found: list[str]) -> list[str]:
+    """`numbers` are the profile's, in the order in which they are to be tried; `found` are live subnets."""
+    if profile.classes > 2:
         return []
     (weights,), pulls = row_weights(live)
     numbers = numbers[:_MAX_SIGNALS]
-    earlier = [f"{number} lag[1]" for number in numbers if survey.is_ordered]
-    signals = list(dict.fromkeys(numbers + survey.labels()[:2] + found + earlier))[: 2 * _MAX_SIGNALS]
+    earlier = [f"{number} lag[1]" for number in numbers if profile.is_ordered]
+    signals = list(dict.fromkeys(numbers + profile.labels()[:2] + found + earlier))[: 2 * _MAX_SIGNALS]
     if not signals or not weights.any():
         return []
     # The newest rows that the search may see, a stream at a time.
-    rows = np.argsort(live.replay.lanes[: np.flatnonzero(weights)[-1] + 1], kind="stable")[-_ROWS:]
+    rows = np.argsort(live.replay.stream_indexes[: np.flatnonzero(weights)[-1] + 1], kind="stable")[-_ROWS:]
     values = np.concatenate([scalars[:1, rows] for scalars, _ in live.replay.outputs(signals)])
     values -= values.mean(axis=1, keepdims=True)
     errors = (weights * pulls)[rows]
     specs = [f"{signals[first]} {signals[second]} mul" for first, second in _products(values, errors)]
-    if survey.is_ordered and numbers:
+    if profile.is_ordered and numbers:
         specs += [f"{numbers[at]} {word('lag', lag)}" for at, lag in _echoes(values[: len(numbers)], errors) if lag]
     return specs
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegraft.evolver.brief import Brief
-from livegraft.evolver.survey import Survey
+from livegraft.evolver.profile import Profile
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.trial import Trial
 
 
@@ -15,8 +15,8 @@ class Evidence:
     # The best network so far, and the same without its fitted subnets.
     best: Trial
     plain: Trial
-    survey: Survey
-    brief: Brief
+    profile: Profile
+    request: RoundRequest
     random: np.random.Generator
 
 

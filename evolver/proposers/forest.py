@@ -1,13 +1,13 @@
-"""Fits a committee of boosted trees: second-order boosting on histograms."""
+"""Fits an ensemble of boosted trees: second-order boosting on histograms."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from livegraft.builder.compiled import Indexes, Signals, inline, kernel, routine
-from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.kinds.ensembles import MEMBERS
 from livegraft.builder.spec import rounded
 from livegraft.evolver.proposers.find import Evidence, Find
-from livegraft.evolver.proposers.lesson import Lesson, classes_seen, committee_inputs, lesson_from
+from livegraft.evolver.proposers.training import TrainingSet, classes_seen, ensemble_inputs, training_set
 
 Bins = NDArray[np.uint8]
 
@@ -25,15 +25,15 @@ _LEAF_LEVELS = 500
 
 
 def fit_forest(evidence: Evidence) -> list[Find]:
-    plain, survey = evidence.plain, evidence.survey
+    plain, profile = evidence.plain, evidence.profile
     if classes_seen(plain) > _MAX_CLASSES:
         return []
-    lesson = lesson_from(plain, survey, committee_inputs(plain, survey), _DOUBT)
-    if lesson is None:
+    training = training_set(plain, profile, ensemble_inputs(plain, profile), _DOUBT)
+    if training is None:
         return []
-    bins, edges = _binned(lesson.values)
+    bins, edges = _binned(training.values)
     depth = 5 if len(bins) > _FEW_ROWS else 4
-    trees = _boost(lesson, bins, depth, min(evidence.brief.effort, 4) ** 0.5, evidence.random)
+    trees = _boost(training, bins, depth, min(evidence.request.effort, 4) ** 0.5, evidence.random)
     if not trees:
         return []
     # [member, tree, ...]
@@ -41,11 +41,11 @@ def fit_forest(evidence: Evidence) -> list[Find]:
     is_split = cuts != _NO_SPLIT
     used, numbers = np.unique(np.where(is_split, inputs, inputs[0, 0, 0]), return_inverse=True)
     nodes = np.stack([numbers.reshape(inputs.shape), np.where(is_split, edges[inputs, cuts], 1e5)], axis=-1)
-    unit = rounded(np.abs(leaves).max() * lesson.unit / _LEAF_LEVELS + 1e-11, 2)[0]
-    parts = nodes, np.round(leaves * (lesson.unit / unit))
+    unit = rounded(np.abs(leaves).max() * training.unit / _LEAF_LEVELS + 1e-11, 2)[0]
+    parts = nodes, np.round(leaves * (training.unit / unit))
     weights = np.concatenate([part.reshape(MEMBERS, len(trees), -1) for part in parts], axis=-1)
-    names = [lesson.inputs[index] for index in used]
-    return [Find(lesson.spec("forest", names, len(trees), depth, unit, *weights.ravel().tolist()))]
+    names = [training.inputs[index] for index in used]
+    return [Find(training.spec("forest", names, len(trees), depth, unit, *weights.ravel().tolist()))]
 
 
 def _binned(values: Signals) -> tuple[Bins, np.ndarray]:
@@ -65,25 +65,25 @@ def _binned(values: Signals) -> tuple[Bins, np.ndarray]:
 
 
 def _boost(
-    lesson: Lesson, bins: Bins, depth: int, length: float, random: np.random.Generator
+    training: TrainingSet, bins: Bins, depth: int, length: float, random: np.random.Generator
 ) -> list[tuple[Indexes, Indexes, Signals]]:
     """The members grow side by side, for as long as their loss on the labels they never see falls."""
-    count, outputs = lesson.truths.shape
-    margins = np.tile(lesson.offsets, (MEMBERS, 1, 1))
-    weights = ((lesson.folds != np.arange(MEMBERS)[:, None]) * lesson.weights)[:, :, None]
+    count, outputs = training.truths.shape
+    margins = np.tile(training.offsets, (MEMBERS, 1, 1))
+    weights = ((training.folds != np.arange(MEMBERS)[:, None]) * training.weights)[:, :, None]
     # A class has a quarter of the curvature that a number has, at most; the ridge is to weigh alike on both.
-    weights *= 1 if lesson.is_number else 4
+    weights *= 1 if training.is_number else 4
     size = min(float(_ROWS_A_TREE), count * _ROW_SHARE)
-    unseen = lesson.folds * count + np.arange(count)
+    unseen = training.folds * count + np.arange(count)
     luck = random.random(2 * count, np.float32)
     trees, losses = [], []
     for tree in range(round(_TREES * length) + 1):
-        answers = lesson.answers(margins)
-        losses.append(lesson.loss(answers.reshape(-1, outputs)[unseen]))
+        answers = training.answers(margins)
+        losses.append(training.loss(answers.reshape(-1, outputs)[unseen]))
         if tree - np.argmin(losses) >= _PATIENCE or tree == round(_TREES * length):
             break
-        pulls = (lesson.truths - answers) * weights
-        curvatures = weights if lesson.is_number else (answers * (1 - answers) + np.float32(1e-3)) * weights
+        pulls = (training.truths - answers) * weights
+        curvatures = weights if training.is_number else (answers * (1 - answers) + np.float32(1e-3)) * weights
         inputs, cuts = np.zeros((2, MEMBERS, (1 << depth) - 1), np.int32)
         leaves = np.zeros((MEMBERS, 1 << depth, outputs), np.float32)
         for member in range(MEMBERS):

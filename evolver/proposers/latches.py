@@ -17,16 +17,16 @@ _PROMISE = 5.0
 
 def find_latch(evidence: Evidence) -> list[Find]:
     """A column as it was at the last event, alone or shown only during another event."""
-    survey = evidence.survey
-    if not survey.is_ordered or not survey.numbers:
+    profile = evidence.profile
+    if not profile.is_ordered or not profile.numbers:
         return []
-    values = survey.numbers[:_MAX_COLUMNS]
-    events = _events(evidence.best, values, survey.flags[:_MAX_COLUMNS])
+    values = profile.numbers[:_MAX_COLUMNS]
+    events = _events(evidence.best, values, profile.flags[:_MAX_COLUMNS])
     if not events:
         return []
     gates = ["", *(f" {event} mul" for event in events)]
     # With many classes only a vote can be scored.
-    vote = " bin[0.5] drawers[1,1000]" * (survey.classes > 2)
+    vote = " bin[0.5] drawers[1,1000]" * (profile.classes > 2)
     shape = len(values), len(events), len(gates)
     chosen = evidence.random.choice(math.prod(shape), min(math.prod(shape), _MAX_SPECS), replace=False)
     specs = [

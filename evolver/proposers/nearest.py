@@ -12,10 +12,10 @@ _BUDGET = 1 << 15
 
 def fit_nearest(evidence: Evidence) -> list[Find]:
     """A column counts by how much more it varies between the classes than within them."""
-    plain, survey = evidence.plain, evidence.survey
-    if not survey.classes or len(survey.numbers) < 2:
+    plain, profile = evidence.plain, evidence.profile
+    if not profile.classes or len(profile.numbers) < 2:
         return []
-    values = plain.replay.scalars(survey.numbers).astype(np.float64)
+    values = plain.replay.scalars(profile.numbers).astype(np.float64)
     _, classes, counts = np.unique(plain.replay.truths, return_inverse=True, return_counts=True)
     means = np.array([np.bincount(classes, column) / counts for column in values])[:, classes]
     within, between = (values - means).std(axis=1) + 1e-3, means.std(axis=1)
@@ -23,4 +23,4 @@ def fit_nearest(evidence: Evidence) -> list[Find]:
     weights = (np.sqrt(between / within) / np.hypot(within, between))[chosen]
     size = min(1 << (_BUDGET // len(chosen)).bit_length() - 1, 1024)
     last = word("nearest", len(chosen), size, *rounded(weights / (weights.mean() + 1e-9), 2))
-    return [Find(" ".join([*(survey.numbers[index] for index in chosen), last]))]
+    return [Find(" ".join([*(profile.numbers[index] for index in chosen), last]))]

@@ -1,16 +1,16 @@
-"""Trains a committee of perceptrons, all members at once."""
+"""Trains an ensemble of perceptrons, all members at once."""
 
 import itertools
 
 import numpy as np
 
 from livegraft.builder.compiled import Numbers, Signals, kernel
-from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.kinds.ensembles import MEMBERS
 from livegraft.builder.kinds.layers import squash, squash_slope
 from livegraft.builder.spec import rounded
 from livegraft.evolver.proposers.adam import Adam
 from livegraft.evolver.proposers.find import Evidence, Find
-from livegraft.evolver.proposers.lesson import Lesson, committee_inputs, lesson_from
+from livegraft.evolver.proposers.training import TrainingSet, ensemble_inputs, training_set
 from livegraft.evolver.window import Rows
 
 # Units of the two hidden layers; many classes need more.
@@ -21,56 +21,60 @@ _CHECKS, _EMPHASIS = 6, 1.0
 
 
 def fit_perceptron(evidence: Evidence) -> list[Find]:
-    plain, survey = evidence.plain, evidence.survey
-    lesson = lesson_from(
-        plain, survey, committee_inputs(plain, survey) + survey.waves, 0.5 if survey.classes else _DOUBT
+    plain, profile = evidence.plain, evidence.profile
+    training = training_set(
+        plain, profile, ensemble_inputs(plain, profile) + profile.waves, 0.5 if profile.classes else _DOUBT
     )
-    if lesson is None:
+    if training is None:
         return []
-    centres, spreads = lesson.values.mean(axis=0), lesson.values.std(axis=0)
+    centres, spreads = training.values.mean(axis=0), training.values.std(axis=0)
     gains = np.where(spreads > 1e-5, 1 / np.maximum(spreads, 1e-5), 0).astype(np.float32)
-    steps = int(np.clip(_EPOCHS * len(lesson.values) // _BATCH, _MIN_STEPS, _MAX_STEPS) * min(evidence.brief.effort, 8))
-    layers = _train(lesson, (lesson.values - centres) * gains, max(steps, _CHECKS), evidence.random)
+    steps = int(
+        np.clip(_EPOCHS * len(training.values) // _BATCH, _MIN_STEPS, _MAX_STEPS) * min(evidence.request.effort, 8)
+    )
+    layers = _train(training, (training.values - centres) * gains, max(steps, _CHECKS), evidence.random)
     if layers is None:
         return []
     # The standardising of the inputs, and the unit of the output, go into the weights.
     first = layers[0].astype(np.float64)
     first[:, 1:] = np.reshape(rounded(first[:, 1:] * gains[:, None]), first[:, 1:].shape)
     first[:, 0] -= centres @ first[:, 1:]
-    parts = first, layers[1], layers[2] * lesson.unit
+    parts = first, layers[1], layers[2] * training.unit
     weights = np.concatenate([part.reshape(MEMBERS, -1) for part in parts], axis=1)
-    return [Find(lesson.spec("perceptron", lesson.inputs, layers[0].shape[2], layers[1].shape[2], *rounded(weights)))]
+    return [
+        Find(training.spec("perceptron", training.inputs, layers[0].shape[2], layers[1].shape[2], *rounded(weights)))
+    ]
 
 
-def _train(lesson: Lesson, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:
+def _train(training: TrainingSet, values: Signals, steps: int, random: np.random.Generator) -> list[Signals] | None:
     """The layers, [member, bias and then each input, unit], when their loss on unseen labels was lowest."""
-    outputs = lesson.truths.shape[1]
+    outputs = training.truths.shape[1]
     widths = values.shape[1], *(_UNITS if outputs < _MANY else _UNITS_FOR_MANY), outputs
     adam = Adam([(MEMBERS, below + 1, above) for below, above in itertools.pairwise(widths)], steps, _RATE, _DECAY)
     for layer in adam.weights[:-1]:
         layer[:] = random.normal(0, layer.shape[1] ** -0.5, layer.shape)
     values = np.column_stack([np.ones(len(values), np.float32), values])
-    seen = [np.flatnonzero((lesson.folds != member) & (lesson.weights > 0)) for member in range(MEMBERS)]
+    seen = [np.flatnonzero((training.folds != member) & (training.weights > 0)) for member in range(MEMBERS)]
     if not all(map(len, seen)):
         return None
     # Rows with large errors are drawn more often and weigh less, which steadies the gradient.
-    sizes = np.abs(lesson.truths - lesson.answers(lesson.offsets)).sum(axis=1, dtype=np.float64)
+    sizes = np.abs(training.truths - training.answers(training.offsets)).sum(axis=1, dtype=np.float64)
     chances = (1 + _EMPHASIS * sizes / (sizes.mean() + 1e-9)) / (1 + _EMPHASIS)
-    weights = (lesson.weights / chances).astype(np.float32)
+    weights = (training.weights / chances).astype(np.float32)
     draws = (random.permutation(_evenly(rows, chances[rows], steps * _BATCH)) for rows in seen)
     batches: Rows = np.stack([rows.reshape(steps, _BATCH) for rows in draws], axis=1)
-    best, least = None, lesson.loss(lesson.answers(lesson.offsets))
+    best, least = None, training.loss(training.answers(training.offsets))
     for part in np.array_split(batches, _CHECKS):
         for rows in part:
             below, slopes, margins = _forward(adam.weights, np.asarray(values.take(rows, axis=0)))
-            answers = lesson.answers(margins + lesson.offsets.take(rows, axis=0))
-            errors = (answers - lesson.truths.take(rows, axis=0)) * weights.take(rows)[:, :, None]
+            answers = training.answers(margins + training.offsets.take(rows, axis=0))
+            errors = (answers - training.truths.take(rows, axis=0)) * weights.take(rows)[:, :, None]
             for index in (2, 1, 0):
                 np.matmul(below[index].swapaxes(1, 2), errors, out=adam.gradients[index])
                 if index:
                     errors = (errors @ adam.weights[index][:, 1:].swapaxes(1, 2)) * slopes[index - 1]
             adam.step()
-        loss = _unseen_loss(lesson, adam.weights, values)
+        loss = _unseen_loss(training, adam.weights, values)
         if loss < least:
             best, least = [layer.copy() for layer in adam.weights], loss
     return best
@@ -90,13 +94,13 @@ def _forward(layers: list[Signals], values: Signals) -> tuple[list[Signals], lis
     return below, slopes, below[-1] @ layers[-1]
 
 
-def _unseen_loss(lesson: Lesson, layers: list[Signals], values: Signals) -> float:
+def _unseen_loss(training: TrainingSet, layers: list[Signals], values: Signals) -> float:
     """At full or part weight, whichever is better: the readout will find that."""
-    outputs = np.empty_like(lesson.offsets)
+    outputs = np.empty_like(training.offsets)
     for member in range(MEMBERS):
-        rows = lesson.folds == member
+        rows = training.folds == member
         outputs[rows] = _forward([layer[member, None] for layer in layers], values[None, rows])[2][0]
-    return min(lesson.loss(lesson.answers(lesson.offsets + share * outputs)) for share in (1, 0.6, 0.3))
+    return min(training.loss(training.answers(training.offsets + share * outputs)) for share in (1, 0.6, 0.3))
 
 
 @kernel

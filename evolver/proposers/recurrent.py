@@ -12,9 +12,9 @@ import numpy as np
 from livegraft.builder.compiled import Numbers, Signals, inline, kernel
 from livegraft.builder.kinds.layers import LINEAR, squash, squash_slope
 from livegraft.builder.spec import rounded, word
+from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers.adam import Adam
 from livegraft.evolver.proposers.find import Evidence, Find
-from livegraft.evolver.survey import Survey
 from livegraft.evolver.trial import Trial, held_back_from
 
 UNITS = 8
@@ -57,10 +57,10 @@ class Piece(NamedTuple):
 
 
 def fit_recurrent(evidence: Evidence) -> list[Find]:
-    trial, survey = evidence.best, evidence.survey
-    if not survey.has_momentum or survey.classes > 2 or len(trial.answers) < _MIN_LABELS:
+    trial, profile = evidence.best, evidence.profile
+    if not profile.has_momentum or profile.classes > 2 or len(trial.answers) < _MIN_LABELS:
         return []
-    inputs = _inputs(trial, survey)
+    inputs = _inputs(trial, profile)
     values = np.concatenate([scalars for scalars, _ in trial.replay.outputs(inputs)]).astype(np.float64)
     centres = values.mean(axis=1)
     values -= centres[:, None]
@@ -68,7 +68,7 @@ def fit_recurrent(evidence: Evidence) -> list[Find]:
     sizes, axes = np.linalg.eigh(values @ values.T / values.shape[1])
     whitening = axes / np.sqrt(np.maximum(sizes, 0) + 1e-4) @ axes.T
     course = _ON_LABELS if not trial.classes and _PRECISE < np.median(trial.noise) < _NOISY else _ON_ERRORS
-    course = course._replace(steps=int(course.steps * min(evidence.brief.effort, 8)))
+    course = course._replace(steps=int(course.steps * min(evidence.request.effort, 8)))
     layers = _train(_pieces(trial, whitening @ values, course), course, evidence.random)
     if layers is None:
         return []
@@ -79,14 +79,14 @@ def fit_recurrent(evidence: Evidence) -> list[Find]:
     return [Find(spec, (len(gated) + len(output)) / 2)]
 
 
-def _inputs(trial: Trial, survey: Survey) -> list[str]:
-    numbers = survey.numbers
+def _inputs(trial: Trial, profile: Profile) -> list[str]:
+    numbers = profile.numbers
     if len(numbers) > _MAX_NUMBERS:
         values = trial.replay.scalars(numbers)
         truths = trial.replay.truths - trial.replay.truths.mean()
         relevance = np.abs(values @ truths) / (values.std(axis=1) + 1e-9)
         numbers = [numbers[index] for index in np.argsort(-relevance)[:_MAX_NUMBERS]]
-    return survey.labels()[:_LABELS] + numbers + survey.waves[:2]
+    return profile.labels()[:_LABELS] + numbers + profile.waves[:2]
 
 
 def _pieces(trial: Trial, inputs: Numbers, course: Course) -> list[Piece]:
@@ -103,9 +103,9 @@ def _pieces(trial: Trial, inputs: Numbers, course: Course) -> list[Piece]:
     for column, values in (mix, weights), (pulls, misses + answers), (known, answers):
         column[scored] = values[trial.first_scored :]
     is_trained[replay.labelled[: held_back_from(count)]] = 1
-    order = np.argsort(replay.lanes, kind="stable")[-_MAX_ROWS:]
+    order = np.argsort(replay.stream_indexes, kind="stable")[-_MAX_ROWS:]
     rows = [np.ones(len(order)), *inputs[:, order], *np.zeros((UNITS, len(order)))]
-    rows += [np.diff(replay.lanes[order], prepend=-1) == 0]
+    rows += [np.diff(replay.stream_indexes[order], prepend=-1) == 0]
     rows += [column[order] for column in (mix, pulls, known, is_trained)]
     table = np.pad(np.array(rows, np.float32), ((0, 0), (0, -len(order) % (_STRANDS * _SPAN))))
     parts = table.reshape(len(rows), _STRANDS, -1, _SPAN).transpose(2, 0, 3, 1)

@@ -4,7 +4,7 @@ from itertools import combinations
 
 from livegraft.builder.kinds.memory import MAX_LAG
 from livegraft.builder.spec import word
-from livegraft.evolver.survey import LIFELONG, Survey, drawers
+from livegraft.evolver.profile import LIFELONG, Profile, drawers
 
 _FEW_COLUMNS, _MAX_COLUMNS = 8, 24
 
@@ -13,87 +13,87 @@ def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
     return " ".join([reference, *keys, word("changes", len(keys), memory)])
 
 
-def seasonal_specs(survey: Survey) -> list[str]:
-    specs = [spec for keys in _seasonal_keys(survey) for spec in _by_keys(survey, *keys)[::2]]
-    if survey.classes <= 2 and 0 < len(survey.numbers) <= _FEW_COLUMNS:
+def seasonal_specs(profile: Profile) -> list[str]:
+    specs = [spec for keys in _seasonal_keys(profile) for spec in _by_keys(profile, *keys)[::2]]
+    if profile.classes <= 2 and 0 < len(profile.numbers) <= _FEW_COLUMNS:
         # An earlier season's label says most together with the inputs of that time, and little without them.
         specs += [
-            " ".join([f"y[{lag}]", *(f"{number} lag[{lag}]" for number in survey.numbers)])
-            for lag in _seasonal_lags(survey, survey.seasons)
+            " ".join([f"y[{lag}]", *(f"{number} lag[{lag}]" for number in profile.numbers)])
+            for lag in _seasonal_lags(profile, profile.seasons)
         ]
     return specs
 
 
-def earlier_seasons(survey: Survey) -> str:
+def earlier_seasons(profile: Profile) -> str:
     """One spec: each earlier season's label, shifted and scaled by how the inputs have moved since."""
     specs = []
-    for lag in _seasonal_lags(survey, survey.calendar_seasons):
-        moves = [f"{number} {number} lag[{lag}] sub" for number in survey.numbers[:_FEW_COLUMNS]]
+    for lag in _seasonal_lags(profile, profile.calendar_seasons):
+        moves = [f"{number} {number} lag[{lag}] sub" for number in profile.numbers[:_FEW_COLUMNS]]
         specs += [f"y[{lag}]", *moves, *(f"{move} y[{lag}] mul" for move in moves)]
         # Its neighbours average some of its noise away.
         specs += [f"y[{lag - 1}] y[{lag + 1}] sum"]
     return " ".join(specs)
 
 
-def _seasonal_lags(survey: Survey, seasons: list[int]) -> list[int]:
-    lags = {season * (survey.delay // season + 1) for season in seasons[:2]}
+def _seasonal_lags(profile: Profile, seasons: list[int]) -> list[int]:
+    lags = {season * (profile.delay // season + 1) for season in seasons[:2]}
     return sorted(lag for lag in lags if 1 < lag <= MAX_LAG // 4)
 
 
-def usual_specs(survey: Survey, numbers: list[str]) -> list[str]:
-    """`numbers` are the survey's, in the order in which they are to be tried."""
-    groups = _seasonal_keys(survey)
-    groups += [(*first, key) for first in groups[:1] for key in survey.keys[:8]]
-    specs = [spec for keys in groups for spec in _by_keys(survey, *keys)]
-    specs += [drawers(key) for key in survey.keys[:_MAX_COLUMNS]]
-    if survey.classes <= 2:
-        specs += numbers[:_MAX_COLUMNS] + survey.waves + survey.flags[: 2 * _MAX_COLUMNS]
-        specs += _history(survey, numbers[:_MAX_COLUMNS]) if survey.is_ordered else []
-    return specs + (_repeats(survey) if survey.classes and survey.is_ordered else [])
+def usual_specs(profile: Profile, numbers: list[str]) -> list[str]:
+    """`numbers` are the profile's, in the order in which they are to be tried."""
+    groups = _seasonal_keys(profile)
+    groups += [(*first, key) for first in groups[:1] for key in profile.keys[:8]]
+    specs = [spec for keys in groups for spec in _by_keys(profile, *keys)]
+    specs += [drawers(key) for key in profile.keys[:_MAX_COLUMNS]]
+    if profile.classes <= 2:
+        specs += numbers[:_MAX_COLUMNS] + profile.waves + profile.flags[: 2 * _MAX_COLUMNS]
+        specs += _history(profile, numbers[:_MAX_COLUMNS]) if profile.is_ordered else []
+    return specs + (_repeats(profile) if profile.classes and profile.is_ordered else [])
 
 
-def _seasonal_keys(survey: Survey) -> list[tuple[str, ...]]:
-    keys = survey.calendar or [word("cycle", season) for season in survey.seasons]
-    keys = keys + ["stream"] * survey.has_streams
+def _seasonal_keys(profile: Profile) -> list[tuple[str, ...]]:
+    keys = profile.calendar or [word("cycle", season) for season in profile.seasons]
+    keys = keys + ["stream"] * profile.has_streams
     return [*combinations(keys, 1), *combinations(keys, 2)]
 
 
-def _by_keys(survey: Survey, *keys: str) -> list[str]:
-    if not survey.is_ordered or survey.classes > 2:
+def _by_keys(profile: Profile, *keys: str) -> list[str]:
+    if not profile.is_ordered or profile.classes > 2:
         return [drawers(*keys)]
-    recent = drawers(*keys, memory=6), changes(survey.newest, *keys, memory=8)
-    return [drawers(*keys), recent[0], changes(survey.newest, *keys), recent[1]]
+    recent = drawers(*keys, memory=6), changes(profile.newest, *keys, memory=8)
+    return [drawers(*keys), recent[0], changes(profile.newest, *keys), recent[1]]
 
 
-def _history(survey: Survey, numbers: list[str]) -> list[str]:
-    specs = survey.labels() + [f"{survey.newest} ema[{rate}]" for rate in (0.3, 0.1, 0.03, 0.01)]
-    specs += [f"y[{lag}] y[{lag + 1}] sub" for lag in survey.lags if lag + 1 in survey.lags]
-    for season in survey.seasons if survey.delay else ():
+def _history(profile: Profile, numbers: list[str]) -> list[str]:
+    specs = profile.labels() + [f"{profile.newest} ema[{rate}]" for rate in (0.3, 0.1, 0.03, 0.01)]
+    specs += [f"y[{lag}] y[{lag + 1}] sub" for lag in profile.lags if lag + 1 in profile.lags]
+    for season in profile.seasons if profile.delay else ():
         # How far the newest known label was from its own earlier season, which may carry over to this row.
-        lag = season * (survey.delay // season + 1)
+        lag = season * (profile.delay // season + 1)
         surprise = f"last y[{lag + survey.delay + 1}] sub"
         specs += [f"{surprise} {then}".strip() for then in ("", "ema[0.2]", "ema[0.05]", f"ema[0.1] y[{lag}] mul")]
     for number in numbers:
         specs += [f"{number} diff", f"{number} ema[0.2]"]
         if len(numbers) <= _FEW_COLUMNS:
             # What the input was when the labels that can be read were made.
-            newest = [survey.delay + 1] * (0 < survey.delay < MAX_LAG // 4)
-            specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(survey, survey.seasons)]
+            newest = [profile.delay + 1] * (0 < profile.delay < MAX_LAG // 4)
+            specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(profile, profile.seasons)]
         if len(numbers) <= 3:
             specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
-    if survey.has_streams and survey.scales.step:
+    if profile.has_streams and profile.scales.step:
         # How far the streams that have reported for this timestamp were from their own expectations.
-        seasons = [season for season in survey.seasons if season > survey.delay]
-        expected = [survey.newest] + [f"{survey.newest} y[{lag}] y[{lag + 1}] sub sum" for lag in seasons]
+        seasons = [season for season in profile.seasons if season > profile.delay]
+        expected = [profile.newest] + [f"{profile.newest} y[{lag}] y[{lag + 1}] sub sum" for lag in seasons]
         specs += [changes(reference, "moment") for reference in expected]
     return specs
 
 
-def _repeats(survey: Survey) -> list[str]:
+def _repeats(profile: Profile) -> list[str]:
     specs = [drawers("last"), drawers(memory=20), changes("last", "last"), changes("last", "last streak")]
-    specs += [drawers(label) for label in survey.labels()[1:8]] + [changes(label) for label in survey.labels()[1:8]]
-    specs += [drawers("last", label) for label in survey.labels()[1:3]]
-    if survey.numbers:
-        moved = " ".join([*survey.numbers, word("moved", len(survey.numbers))])
+    specs += [drawers(label) for label in profile.labels()[1:8]] + [changes(label) for label in profile.labels()[1:8]]
+    specs += [drawers("last", label) for label in profile.labels()[1:3]]
+    if profile.numbers:
+        moved = " ".join([*profile.numbers, word("moved", len(profile.numbers))])
         specs += [changes("last", f"{moved} bin[0.4]"), changes("last", f"{moved} diff bin[0.4]")]
     return specs

@@ -76,7 +76,7 @@ class Calibration:
 
 def _stretch(track: Track, moved_at: int, labels: int) -> _Stretch | None:
     """As it was at so many labels."""
-    log, is_fleet = track.log, len(track.lanes.names) > 2
+    log, is_fleet = track.log, len(track.stream_index.names) > 2
     limit = _WINDOW_LABELS * (_FLEET if is_fleet else 1)
     labels_end = min(moved_at, labels)
     while (wait := max(labels_end // 2, 8)) < limit // 2 and labels_end + wait <= labels:

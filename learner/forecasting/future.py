@@ -23,7 +23,7 @@ _LAST_SECOND = 2.5e11
 class Future(NamedTuple):
     """Rows to forecast. Those of one stream are together, in the order they were asked for."""
 
-    lanes: Indexes
+    stream_indexes: Indexes
     # From 1 in each stream.
     horizons: Rows
     # NaN where it cannot be known.
@@ -36,33 +36,35 @@ class Future(NamedTuple):
 
     def steps(self, track: Track, part: slice) -> Numbers:
         """For some whole streams. Copies of their clocks move on, and no label comes."""
-        chosen, own = np.unique(np.append(NOBODY, self.lanes[part]), return_inverse=True)
+        chosen, own = np.unique(np.append(NOBODY, self.stream_indexes[part]), return_inverse=True)
         line, clock = track.line, track.line.clock.copy()
         clock[[Clock.NEXT_CHECK, Clock.NEXT_WILD]], clock[Clock.OLDEST] = 1 << 62, clock[Clock.ROWS]
         tickets = np.zeros((1, line.tickets.shape[1]))
         line = line._replace(
             streams=line.streams[chosen], known=line.known[chosen], tickets=tickets, clock=clock, delay=0
         )
-        lanes = own[1:].astype(np.int32)
-        unknown, roles = np.full(len(lanes), np.nan), np.full(len(lanes), ADVANCES)
-        steps = advance(line, lanes, self.times[part], self.values[part], unknown, roles)[1]
-        steps[:, Step.LANE] = self.lanes[part]
+        stream_indexes = own[1:].astype(np.int32)
+        unknown, roles = np.full(len(stream_indexes), np.nan), np.full(len(stream_indexes), ADVANCES)
+        steps = advance(line, stream_indexes, self.times[part], self.values[part], unknown, roles)[1]
+        steps[:, Step.STREAM_INDEX] = self.stream_indexes[part]
         return steps
 
 
 def future_of_steps(track: Track, count: int, streams: list[str] | None, fill: bool) -> Future:
-    names = list(track.lanes.of_name if streams is None else dict.fromkeys(streams))
+    names = list(track.stream_index.of_name if streams is None else dict.fromkeys(streams))
     _check_size(count, count * len(names))
-    lanes = _lanes(track, names).repeat(count)
-    values = np.broadcast_to(np.nan, (len(lanes), len(track.schema.columns)))
-    return _future(track, lanes, np.full(len(lanes), np.nan), values, fill)
+    stream_indexes = _stream_indexes(track, names).repeat(count)
+    values = np.broadcast_to(np.nan, (len(stream_indexes), len(track.schema.columns)))
+    return _future(track, stream_indexes, np.full(len(stream_indexes), np.nan), values, fill)
 
 
 def future_of_rows(track: Track, rows: Batch, fill: bool) -> Future:
-    lanes = _lanes(track, rows.streams or [""] * len(rows))
-    _check_size(int(np.bincount(lanes).max(initial=0)), len(lanes))
-    future = _future(track, lanes, rows.times, rows.values[:, : len(track.schema.columns)], fill)
-    before = np.where(future.horizons > 1, np.roll(future.times, 1), track.line.streams[future.lanes, Stream.TIME])
+    stream_indexes = _stream_indexes(track, rows.streams or [""] * len(rows))
+    _check_size(int(np.bincount(stream_indexes).max(initial=0)), len(stream_indexes))
+    future = _future(track, stream_indexes, rows.times, rows.values[:, : len(track.schema.columns)], fill)
+    before = np.where(
+        future.horizons > 1, np.roll(future.times, 1), track.line.streams[future.stream_indexes, Stream.TIME]
+    )
     # The clocks go back an hour each autumn.
     is_early = future.times < before - (HOUR if track.schema.has_calendar else 0)
     if track.scales.is_ordered and is_early.any():
@@ -78,21 +80,21 @@ def _check_size(steps: int, rows: int) -> None:
         raise TooLarge(f"a forecast may have at most {MAX_FORECAST_ROWS:,} steps in all; name fewer streams")
 
 
-def _lanes(track: Track, names: list[str]) -> Indexes:
-    lanes = track.lanes.find(names, len(names))
-    if (lanes == NOBODY).any():
-        name = names[int(lanes.argmin())]
+def _stream_indexes(track: Track, names: list[str]) -> Indexes:
+    stream_indexes = track.stream_index.find(names, len(names))
+    if (stream_indexes == NOBODY).any():
+        name = names[int(stream_indexes.argmin())]
         raise NotFound(f"{f'stream {shown(name)}' if name else 'the stream'} has no rows to forecast from")
-    return lanes
+    return stream_indexes
 
 
-def _future(track: Track, lanes: Indexes, times: Numbers, values: Numbers, fill: bool) -> Future:
-    places = np.argsort(lanes, kind="stable")
-    lanes, columns = lanes[places], track.schema.columns
-    horizons = np.arange(len(lanes)) - np.searchsorted(lanes, lanes) + 1
+def _future(track: Track, stream_indexes: Indexes, times: Numbers, values: Numbers, fill: bool) -> Future:
+    places = np.argsort(stream_indexes, kind="stable")
+    stream_indexes, columns = stream_indexes[places], track.schema.columns
+    horizons = np.arange(len(stream_indexes)) - np.searchsorted(stream_indexes, stream_indexes) + 1
     is_past = np.array([column.is_past for column in columns], bool)
     is_absent = np.isnan(values).all(axis=0)
-    if is_absent.any() and len(lanes) and not fill:
+    if is_absent.any() and len(stream_indexes) and not fill:
         read = {name for subnet in track.engine.network.subnets for name in subnet.reads}
         absent = (columns[index].name for index in np.flatnonzero(is_absent & ~is_past))
         if lacking := [shown(name) for name in absent if name in read]:
@@ -100,9 +102,11 @@ def _future(track: Track, lanes: Indexes, times: Numbers, values: Numbers, fill:
     values = np.ascontiguousarray(values[places])
     values[:, is_past] = np.nan
     for column in range(len(columns) if fill else 0):
-        values[:, column] = _carried(values[:, column], track.line.known[lanes, column], horizons)[0]
+        values[:, column] = _carried(values[:, column], track.line.known[stream_indexes, column], horizons)[0]
     held = tuple(np.flatnonzero(is_past | is_absent).tolist())
-    return Future(lanes, horizons, _times(track, lanes, times[places], horizons), values, places, held)
+    return Future(
+        stream_indexes, horizons, _times(track, stream_indexes, times[places], horizons), values, places, held
+    )
 
 
 def _carried(values: Numbers, before: Numbers, horizons: Rows) -> tuple[Numbers, Rows]:
@@ -112,9 +116,9 @@ def _carried(values: Numbers, before: Numbers, horizons: Rows) -> tuple[Numbers,
     return np.where(ages < horizons, values[rows - ages], before), ages
 
 
-def _times(track: Track, lanes: Indexes, given: Numbers, horizons: Rows) -> Numbers:
+def _times(track: Track, stream_indexes: Indexes, given: Numbers, horizons: Rows) -> Numbers:
     """A row without a time is one step after the row before it, if the stream has a regular step."""
-    start, steps = _carried(given, track.line.streams[lanes, Stream.TIME], horizons)
+    start, steps = _carried(given, track.line.streams[stream_indexes, Stream.TIME], horizons)
     step = track.line.step
     times = start + steps * step if step else given
     if step in _MONTHS_A_STEP and track.schema.has_calendar:

@@ -29,19 +29,22 @@ class Past:
             labels[:, field] = steps[:, Step.POSITION].searchsorted(labels[:, field])
         steps[:, Step.POSITION] = np.arange(len(steps))
         self.steps, self.labels, self.depth = steps, labels, depth
-        self.lanes, self.slots = steps[:, Step.LANE].astype(np.intp), steps[:, Step.SLOT].astype(np.intp)
+        self.stream_indexes, self.slots = (
+            steps[:, Step.STREAM_INDEX].astype(np.intp),
+            steps[:, Step.SLOT].astype(np.intp),
+        )
         self.truths = np.full(len(steps), np.nan)
         self.truths[labels[:, Label.POSITION].astype(np.intp)] = labels[:, Label.VALUE]
         # The steps sorted by stream; each step's place among them; and where each stream's steps end there.
-        self.by_stream = np.argsort(self.lanes, kind="stable")
+        self.by_stream = np.argsort(self.stream_indexes, kind="stable")
         self.places = np.argsort(self.by_stream)
-        self.ends = np.bincount(self.lanes).cumsum()
+        self.ends = np.bincount(self.stream_indexes).cumsum()
         self._last_slots = self.slots[self.by_stream[self.ends - 1]]
-        self._length = min(depth, int((self._last_slots[self.lanes] - self.slots).max()) + 1)
+        self._length = min(depth, int((self._last_slots[self.stream_indexes] - self.slots).max()) + 1)
 
     def origins(self, start: int, count: int, room: int) -> Rows:
         """Spread at random over the steps since `start` that have `room` more of their stream after them."""
-        is_fit = (self.places + room < self.ends[self.lanes]) & (self.steps[:, Step.STRIDE] >= 0)
+        is_fit = (self.places + room < self.ends[self.stream_indexes]) & (self.steps[:, Step.STRIDE] >= 0)
         fit = np.flatnonzero((is_fit & ~np.isnan(self.steps[:, Step.LAST]))[start:]) + start
         if len(fit) <= count:
             return fit
@@ -51,32 +54,32 @@ class Past:
     def following(self, origins: Rows, offsets: Rows) -> Rows:
         """The steps that many rows on in each origin's stream, or -1."""
         places = self.places[origins] + offsets
-        return np.where(places < self.ends[self.lanes[origins]], self.by_stream.take(places, mode="clip"), -1)
+        return np.where(places < self.ends[self.stream_indexes[origins]], self.by_stream.take(places, mode="clip"), -1)
 
     def aheads(self, origins: Rows, targets: Rows) -> Rows:
         return np.asarray(self.slots[targets] - self.slots[origins] + self.steps[origins, Step.STRIDE], np.intp)
 
     def questions(self, origins: Rows, targets: Rows) -> Questions:
         """Each knows only the labels that had arrived by its origin."""
-        labels = self.labels[:, [Label.LANE, Label.ARRIVAL, Label.POSITION]].astype(np.intp)
-        lanes, span = self.lanes[origins], len(self.steps) + 1
+        labels = self.labels[:, [Label.STREAM_INDEX, Label.ARRIVAL, Label.POSITION]].astype(np.intp)
+        stream_indexes, span = self.stream_indexes[origins], len(self.steps) + 1
         arrivals = labels[:, 0] * span + labels[:, 1]
         order = np.argsort(arrivals, kind="stable")
         newest_places = np.maximum.accumulate(np.append(0, self.places[labels[order, 2]]))
-        newest = self.by_stream[newest_places[arrivals[order].searchsorted(lanes * span + origins, "right")]]
-        places = self.slots[newest] - self._last_slots[lanes] + self._length - 1
-        places[(self.lanes[newest] != lanes) | (newest >= origins)] = -1
-        return Questions(lanes, places, -self.aheads(origins, newest), self.aheads(origins, targets))
+        newest = self.by_stream[newest_places[arrivals[order].searchsorted(stream_indexes * span + origins, "right")]]
+        places = self.slots[newest] - self._last_slots[stream_indexes] + self._length - 1
+        places[(self.stream_indexes[newest] != stream_indexes) | (newest >= origins)] = -1
+        return Questions(stream_indexes, places, -self.aheads(origins, newest), self.aheads(origins, targets))
 
     def history(self, end: int, track: Track) -> Numbers:
         history, none = blank_history(len(self.ends), self.depth), np.empty((0, SOURCE_WIDTH))
-        tape = np.empty((0, end), np.float32)
-        replay_sources(none, track.scales.target, history, self.steps[:end], self.labels, tape)
+        activations = np.empty((0, end), np.float32)
+        replay_sources(none, track.scales.target, history, self.steps[:end], self.labels, activations)
         return history
 
     def series(self, track: Track) -> Series:
-        history, lanes = self.history(len(self.steps), track), np.arange(len(self.ends))
-        return unroll(history, lanes, self._last_slots.astype(float), self._length, track.scales.target.season)
+        history, stream_indexes = self.history(len(self.steps), track), np.arange(len(self.ends))
+        return unroll(history, stream_indexes, self._last_slots.astype(float), self._length, track.scales.target.season)
 
 
 class Rehearsed(NamedTuple):
@@ -109,12 +112,12 @@ def rehearse(past: Past, track: Track, start: int, targets: list[Rows], held: tu
         if not scoring.classes:
             score(scoring, entries[0], answers, entries[1], USUAL_COVERAGE)
         then = scoring._replace(intervals=Intervals(*[array.copy() for array in scoring.intervals]))
-        rehearsed.append(Rehearsed(future, rollout.run(history, past.lanes[run[:1]], future, first), then))
+        rehearsed.append(Rehearsed(future, rollout.run(history, past.stream_indexes[run[:1]], future, first), then))
         start, learned = origin, due
     return rehearsed
 
 
-def _blank(track: Track, lanes: int, labels: Numbers) -> tuple[Engine, Scoring]:
+def _blank(track: Track, stream_count: int, labels: Numbers) -> tuple[Engine, Scoring]:
     network, live = track.engine.network, track.scoring
     scalars = np.empty((0, len(network.scalar_owners)), np.float32)
     readout = blank_readout(scalars, len(network.vote_owners), network.scales)
@@ -122,5 +125,5 @@ def _blank(track: Track, lanes: int, labels: Numbers) -> tuple[Engine, Scoring]:
     readout.bank[:, [KEEPS, PRIOR]] = track.engine.readout.bank[:, [KEEPS, PRIOR]]
     awaited = room_for(int((labels[:, Label.ARRIVAL] - labels[:, Label.POSITION]).max(initial=0)) + 1)
     served, watcher = np.zeros((awaited, live.served.shape[1])), np.zeros_like(live.watcher)
-    scoring = live._replace(served=served, intervals=blank_intervals(lanes), watcher=watcher)
-    return Engine(network, readout, lanes, awaited), scoring
+    scoring = live._replace(served=served, intervals=blank_intervals(stream_count), watcher=watcher)
+    return Engine(network, readout, stream_count, awaited), scoring

@@ -22,14 +22,14 @@ class Rollout:
         sources[is_last, SIGNAL + 1 :] = bind("y", (delay + 1,), scales)
         self._onward = engine.program._replace(sources=sources) if is_last.any() else None
 
-    def run(self, history: Numbers, lanes: Rows, steps: Numbers, firsts: Rows) -> Numbers:
-        """The answers. The steps of each of `lanes` are together, and start at its row in `firsts`."""
-        fork, history, steps = self._fork, history[lanes], steps.copy()
+    def run(self, history: Numbers, stream_indexes: Rows, steps: Numbers, firsts: Rows) -> Numbers:
+        """The answers. The steps of each of `stream_indexes` are together, and start at its row in `firsts`."""
+        fork, history, steps = self._fork, history[stream_indexes], steps.copy()
         fork.frame, fork.program = (
-            fork.frame._replace(state=self._engine.frame.state[lanes]),
+            fork.frame._replace(state=self._engine.frame.state[stream_indexes]),
             self._engine.program,
         )
-        steps[:, Step.LANE] = firsts.searchsorted(np.arange(len(steps)), "right") - 1
+        steps[:, Step.STREAM_INDEX] = firsts.searchsorted(np.arange(len(steps)), "right") - 1
         if self._onward is None:
             return fork.advance(history, steps, _NO_LABELS)
         answers, is_later = np.empty((len(steps), fork.width)), np.ones(len(steps), bool)

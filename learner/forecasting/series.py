@@ -30,12 +30,12 @@ def _rank(largest: Numbers, value: float) -> None:
 
 
 @kernel
-def unroll(history: Numbers, lanes: Rows, ends: Numbers, length: int, season: int) -> Series:
-    """The `length` slots of each lane's history that end with its slot in `ends`."""
-    values, firsts = np.empty((len(lanes), length)), np.full(len(lanes), length)
-    ranges, extremes = np.zeros(len(lanes)), np.empty((2, _EXTREMES))
-    for stream in range(len(lanes)):
-        row, cells, start = values[stream], history[lanes[stream]], int(ends[stream]) - length + 1
+def unroll(history: Numbers, stream_indexes: Rows, ends: Numbers, length: int, season: int) -> Series:
+    """The `length` slots of each stream index's history that end with its slot in `ends`."""
+    values, firsts = np.empty((len(stream_indexes), length)), np.full(len(stream_indexes), length)
+    ranges, extremes = np.zeros(len(stream_indexes)), np.empty((2, _EXTREMES))
+    for stream in range(len(stream_indexes)):
+        row, cells, start = values[stream], history[stream_indexes[stream]], int(ends[stream]) - length + 1
         extremes.fill(-math.inf)
         for t in range(length):
             cell = cells[(start + t) & (len(cells) - 1)]

@@ -22,20 +22,20 @@ def configure() -> None:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
 
 
-def run_round(window: Any, brief: Any, address: str) -> Any:
+def run_round(window: Any, request: Any, address: str) -> Any:
     client = _connect(address)
     workers = _responsive(client)[:MAX_SHARDS]
     if not workers:
         raise ConnectionError(f"the scheduler at {address} has no workers")
     # Tasks name the window by its key, so it travels to each worker once.
     [shared] = client.scatter([window], workers=workers, broadcast=True, hash=False)
-    [briefing] = client.scatter([brief], workers=workers, broadcast=True, hash=False)
+    [asked] = client.scatter([request], workers=workers, broadcast=True, hash=False)
     anywhere = {"allow_other_workers": True, "pure": False}
     findings = [
-        client.submit(explore, shared, briefing, shard, len(workers), workers=[worker], **anywhere)
+        client.submit(explore, shared, asked, shard, len(workers), workers=[worker], **anywhere)
         for shard, worker in enumerate(workers)
     ]
-    return client.submit(conclude, shared, briefing, findings, workers=workers, **anywhere).result()
+    return client.submit(conclude, shared, asked, findings, workers=workers, **anywhere).result()
 
 
 @cache

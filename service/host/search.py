@@ -90,7 +90,7 @@ class Search:
         job = model.search_job()
         window = await asyncio.to_thread(job.window)
         patience *= max(1.0, model.settings.effort)
-        outcome = await self._workers.run_round(team, window, job.brief, patience)
+        outcome = await self._workers.run_round(team, window, job.request, patience)
         del window
         self._workers.give_back(team)
         self.give_turns()

@@ -153,25 +153,25 @@ class Workers:
         self._free[:0] = team
         team.clear()
 
-    async def run_round(self, team: list[Worker], window: Any, brief: Any, patience: float) -> Any:
+    async def run_round(self, team: list[Worker], window: Any, request: Any, patience: float) -> Any:
         """One shard for each of the team. Raises WorkerFailed."""
         seconds = self.round_seconds * patience
         first = team[0]
         if self._scheduler:
             return await first.call(
-                "livegraft.service.host.cluster:run_round", window, (brief, self._scheduler), seconds
+                "livegraft.service.host.cluster:run_round", window, (request, self._scheduler), seconds
             )
         if len(team) == 1:
-            return await first.call("livegraft.evolver.rounds:run_round", window, (brief,), seconds)
+            return await first.call("livegraft.evolver.rounds:run_round", window, (request,), seconds)
         calls = [
-            worker.call("livegraft.evolver.rounds:explore", window, (brief, shard, len(team)), seconds)
+            worker.call("livegraft.evolver.rounds:explore", window, (request, shard, len(team)), seconds)
             for shard, worker in enumerate(team)
         ]
         findings = await asyncio.gather(*calls, return_exceptions=True)
         for each in findings:
             if isinstance(each, BaseException):
                 raise each
-        return await first.call("livegraft.evolver.rounds:conclude", None, (brief, findings), seconds)
+        return await first.call("livegraft.evolver.rounds:conclude", None, (request, findings), seconds)
 
     async def close(self) -> None:
         await asyncio.gather(*(worker.close() for worker in self.all))

@@ -34,23 +34,23 @@ def some_labels(random, count, classes):
     return random.integers(classes, size=count).astype(float) if classes else random.normal(size=count)
 
 
-def lone_module(token, inputs, labels, classes, lanes=None):
+def lone_module(token, inputs, labels, classes, stream_indexes=None):
     """A frame and a table for one module. `inputs` is [t, input]; each label comes right after its step."""
     count, wiring = len(inputs), Wiring(scales_for(inputs.shape[1], classes))
     wiring.add(parse(over_columns(token)))
-    tape = np.zeros((wiring.signals, count), np.float32)
-    tape[: inputs.shape[1]] = inputs.T
-    lanes = np.ones(count, np.int32) if lanes is None else lanes.astype(np.int32)
+    activations = np.zeros((wiring.signals, count), np.float32)
+    activations[: inputs.shape[1]] = inputs.T
+    stream_indexes = np.ones(count, np.int32) if stream_indexes is None else stream_indexes.astype(np.int32)
     times = np.arange(count, dtype=float)
-    lessons = np.column_stack([times, times, 2 * labels - 1 if classes else labels])
-    return wiring.frame(tape, lanes.max() + 1, lanes, times, lessons), wiring.modules()
+    feedback = np.column_stack([times, times, 2 * labels - 1 if classes else labels])
+    return wiring.frame(activations, stream_indexes.max() + 1, stream_indexes, times, feedback), wiring.modules()
 
 
 def outputs_of(token, inputs, labels, classes):
     """[t, output]"""
     frame, modules = lone_module(token, inputs, labels, classes)
     run_columns(frame, modules)
-    return frame.tape[inputs.shape[1] :].T
+    return frame.activations[inputs.shape[1] :].T
 
 
 def entries(values, truths, streams=1, lateness=0):
@@ -58,13 +58,15 @@ def entries(values, truths, streams=1, lateness=0):
     positions = np.arange(len(values))
     ages, steps = positions // streams, np.zeros((len(values), Step.VALUES + values.shape[1]))
     steps[:, Step.POSITION], steps[:, Step.AGE], steps[:, Step.SLOT] = positions, ages, 1000 + ages
-    steps[:, Step.LANE] = steps[:, Step.STREAM] = 1 + positions % streams
+    steps[:, Step.STREAM_INDEX] = steps[:, Step.STREAM] = 1 + positions % streams
     steps[:, Step.TIME], steps[:, Step.GAP], steps[:, Step.STRIDE] = NEW_YEAR + 3600 * ages, 3600, 1
     known = positions - streams * (lateness // streams + 1)
     steps[:, Step.LAST], steps[:, Step.SERVED] = np.where(known >= 0, truths[known], np.nan), np.nan
     steps[:, Step.VALUES :] = values
     labels = np.full((len(values), Label.WIDTH), np.nan)
-    labels[:, [Label.POSITION, Label.LANE, Label.SLOT]] = steps[:, [Step.POSITION, Step.LANE, Step.SLOT]]
+    labels[:, [Label.POSITION, Label.STREAM_INDEX, Label.SLOT]] = steps[
+        :, [Step.POSITION, Step.STREAM_INDEX, Step.SLOT]
+    ]
     labels[:, Label.ARRIVAL], labels[:, Label.VALUE] = positions + 1 + lateness, truths
     return steps, labels[: len(values) - lateness]
 

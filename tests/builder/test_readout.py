@@ -14,9 +14,9 @@ def new_readout(features, classes=0, votes=0):
 def taught(readout, signals, labels):
     """Each row's answer, from before it learned that row."""
     times = np.arange(len(signals), dtype=float)
-    lessons = np.column_stack([times, times, 2.0 * labels - 1 if readout.classes else labels])
-    lanes, noises = np.zeros(len(signals), np.int32), np.zeros(1, np.float32)
-    return replay_readout(readout, np.ascontiguousarray(signals, np.float32), lanes, noises, lessons)
+    feedback = np.column_stack([times, times, 2.0 * labels - 1 if readout.classes else labels])
+    stream_indexes, noises = np.zeros(len(signals), np.int32), np.zeros(1, np.float32)
+    return replay_readout(readout, np.ascontiguousarray(signals, np.float32), stream_indexes, noises, feedback)
 
 
 def some_rows(count, classes, seed=0):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from livegraft.builder.spec import parse, print_spec
-from livegraft.evolver.brief import Brief, Methods
 from livegraft.evolver.funge import CELLS, END, Genome, Payload, Rates, decode, introns, paths, payload_of
-from livegraft.evolver.survey import Survey
+from livegraft.evolver.profile import Profile
+from livegraft.evolver.request import Methods, RoundRequest
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.variation import FIRST_RATES, Breeder
 from livegraft.evolver.vocabulary import Vocabulary
@@ -36,8 +36,8 @@ def some_replay(classes=0):
 
 def new_breeder(replay=None, **methods):
     random = Random(0)
-    survey = Survey(Trial(replay or some_replay(), []), Brief((), has_calendar=True))
-    return Breeder(Vocabulary(survey, ['x["0"] ema[0.5]'], random), random, Methods(**methods))
+    profile = Profile(Trial(replay or some_replay(), []), RoundRequest((), has_calendar=True))
+    return Breeder(Vocabulary(profile, ['x["0"] ema[0.5]'], random), random, Methods(**methods))
 
 
 def mutants(parent, count=300, **methods):

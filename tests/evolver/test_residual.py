@@ -29,9 +29,9 @@ def live_trial(classes):
 
 
 def test_weighing_sums_the_signals_of_a_vote():
-    tape, mix = signals(9, 50), signals(3, 50)
-    expected = [(tape[first : first + 3] * mix).sum(axis=0) for first in (6, 1)]
-    np.testing.assert_allclose(_weigh(tape, np.array([6, 1], np.int32), mix), expected, atol=1e-5)
+    activations, mix = signals(9, 50), signals(3, 50)
+    expected = [(activations[first : first + 3] * mix).sum(axis=0) for first in (6, 1)]
+    np.testing.assert_allclose(_weigh(activations, np.array([6, 1], np.int32), mix), expected, atol=1e-5)
 
 
 def test_what_is_novel_has_unit_length_or_none():

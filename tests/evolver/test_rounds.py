@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from livegraft.builder.subnet import Subnet
-from livegraft.evolver.brief import Brief
 from livegraft.evolver.proposers import FITTERS
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.rounds import conclude, explore, run_round
 from tests.builder.running import window_of
 
-BRIEF = Brief((Subnet('x["0"] x["1"] x["2"]', "base"),), effort=0.5)
+REQUEST = RoundRequest((Subnet('x["0"] x["1"] x["2"]', "base"),), effort=0.5)
 
 
 def some_window(classes=0, is_shuffled=False):
@@ -24,17 +24,17 @@ def some_window(classes=0, is_shuffled=False):
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
 def test_it_finds_what_the_live_network_misses_and_invents_nothing(classes):
-    brief = replace(BRIEF, fits=tuple(FITTERS))
-    challenger = run_round(some_window(classes), brief).challenger
+    request = replace(REQUEST, fits=tuple(FITTERS))
+    challenger = run_round(some_window(classes), request).challenger
     assert challenger.loss_after < 0.85 * challenger.loss_before
-    assert run_round(some_window(classes, is_shuffled=True), brief).challenger is None
+    assert run_round(some_window(classes, is_shuffled=True), request).challenger is None
 
 
-def test_it_is_a_pure_function_of_window_and_brief():
+def test_it_is_a_pure_function_of_window_and_request():
     window = some_window()
-    population = run_round(window, BRIEF).population
-    brief, before = replace(BRIEF, population=population), repr(population) + str(window.steps.tobytes())
-    first, again, other = (run_round(window, each) for each in (brief, brief, replace(brief, seed=(1,))))
+    population = run_round(window, REQUEST).population
+    request, before = replace(REQUEST, population=population), repr(population) + str(window.steps.tobytes())
+    first, again, other = (run_round(window, each) for each in (request, request, replace(request, seed=(1,))))
     assert (first.population, first.challenger.subnets) == (again.population, again.challenger.subnets)
     assert first.population != other.population
     assert repr(population) + str(window.steps.tobytes()) == before
@@ -42,9 +42,9 @@ def test_it_is_a_pure_function_of_window_and_brief():
 
 def test_islands_search_more_than_one_alone_and_a_candidate_counts_once():
     window = some_window()
-    first, second = findings = [explore(window, BRIEF, shard, 2) for shard in range(2)]
-    outcome = conclude(window, BRIEF, findings)
-    assert outcome.candidates == len(first.candidates | second.candidates) > 1.5 * run_round(window, BRIEF).candidates
+    first, second = findings = [explore(window, REQUEST, shard, 2) for shard in range(2)]
+    outcome = conclude(window, REQUEST, findings)
+    assert outcome.candidates == len(first.candidates | second.candidates) > 1.5 * run_round(window, REQUEST).candidates
     assert outcome.challenger.loss_after < 0.5 * outcome.challenger.loss_before
 
 
@@ -53,9 +53,9 @@ def test_what_each_island_fitted_is_merged():
     values = random.normal(size=(3000, 3))
     steps, waves = np.floor(5 * values[:, 0]) % 2, np.sin(values[:, 1:] @ [2, -2])
     window = window_of(values, 3 * steps * (values[:, 1] > -1) + waves + 0.1 * random.normal(size=3000))
-    brief = replace(BRIEF, fits=("perceptron", "forest"))
-    findings = [explore(window, brief, shard, 2) for shard in range(2)]
-    challengers = [*(each.challenger for each in findings), conclude(window, brief, findings).challenger]
+    request = replace(REQUEST, fits=("perceptron", "forest"))
+    findings = [explore(window, request, shard, 2) for shard in range(2)]
+    challengers = [*(each.challenger for each in findings), conclude(window, request, findings).challenger]
     kinds = [{subnet.fitted_kind for subnet in each.subnets} - {None} for each in challengers]
     assert kinds == [{"perceptron"}, {"forest"}, {"perceptron", "forest"}]
     assert challengers[2].loss_after < min(each.loss_after for each in challengers[:2])
@@ -63,24 +63,24 @@ def test_what_each_island_fitted_is_merged():
 
 def test_what_no_longer_pays_leaves_but_a_manual_subnet_stays():
     useless, manual = Subnet('x["2"] abs'), Subnet('x["2"] diff', "manual")
-    subnets = run_round(some_window(), replace(BRIEF, subnets=(useless, manual))).challenger.subnets
+    subnets = run_round(some_window(), replace(REQUEST, subnets=(useless, manual))).challenger.subnets
     assert (useless in subnets, manual in subnets) == (False, True)
 
 
 def test_a_barred_subnet_does_not_come_back():
-    found = {subnet.id for subnet in run_round(some_window(), BRIEF).challenger.subnets if subnet.origin != "base"}
-    challenger = run_round(some_window(), replace(BRIEF, barred=frozenset(found))).challenger
+    found = {subnet.id for subnet in run_round(some_window(), REQUEST).challenger.subnets if subnet.origin != "base"}
+    challenger = run_round(some_window(), replace(REQUEST, barred=frozenset(found))).challenger
     assert found
     assert challenger is None or not found & {subnet.id for subnet in challenger.subnets}
 
 
-def test_a_former_era_returns_only_where_it_pays():
+def test_a_former_regime_returns_only_where_it_pays():
     # No search would spell the product like this.
     useless, product = 'x["2"] abs', 'x["0"] x["0"] sum x["1"] x["1"] sum mul'
-    brief = replace(BRIEF, former=((useless,), (product,)))
-    assert run_round(some_window(), brief).challenger.subnets == (*BRIEF.subnets, Subnet(product))
-    assert run_round(some_window(is_shuffled=True), brief).challenger is None
+    request = replace(REQUEST, former=((useless,), (product,)))
+    assert run_round(some_window(), request).challenger.subnets == (*REQUEST.subnets, Subnet(product))
+    assert run_round(some_window(is_shuffled=True), request).challenger is None
 
 
 def test_too_few_labels_give_no_challenger():
-    assert run_round(window_of(np.ones((3, 3)), np.arange(3.0)), BRIEF).challenger is None
+    assert run_round(window_of(np.ones((3, 3)), np.arange(3.0)), REQUEST).challenger is None

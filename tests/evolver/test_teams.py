@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from livegraft.evolver.breeding import Brood
-from livegraft.evolver.brief import Brief, Methods
 from livegraft.evolver.funge import decode
+from livegraft.evolver.profile import Profile
+from livegraft.evolver.request import Methods, RoundRequest
 from livegraft.evolver.residual import Residual
-from livegraft.evolver.survey import Survey
 from livegraft.evolver.teams import TEAM_SIZE, best_team, team_credit
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.variation import Breeder
@@ -61,7 +61,7 @@ def test_a_population_favours_the_specialist_that_it_lacks(teams, fittest):
     random, methods = np.random.default_rng(0), Methods(teams=teams)
     values = random.normal(size=(1000, 2))
     live = Trial(Replay(window_of(values, values @ [1, 0.5] + 0.1 * random.normal(size=1000))), [])
-    breeder = Breeder(Vocabulary(Survey(live, Brief(())), [], Random(0)), Random(0), methods)
+    breeder = Breeder(Vocabulary(Profile(live, RoundRequest(())), [], Random(0)), Random(0), methods)
     brood = Brood(Residual(live), breeder, methods, random)
     specs = [f'x["0"] hinge[-{level}]' for level in range(5, 25)] + ['x["1"] hinge[-5]']
     brood.admit([breeder.written([spec], breeder.random_genome()) for spec in specs])

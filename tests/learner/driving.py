@@ -43,7 +43,7 @@ def swap(model, add=(), remove=()):
 
 def search(model):
     job = model.search_job()
-    if challenger := model.finish_search(run_round(job.window(), job.brief)):
+    if challenger := model.finish_search(run_round(job.window(), job.request)):
         model.commit(model.graft(challenger))
 
 

@@ -182,7 +182,7 @@ def test_a_rollback_is_a_swap_that_bars_what_it_removes():
     model.commit(model.graft(model.plan_rollback(earlier)()))
     assert (model.subnets, model.version) == (earlier, version + 2)
     assert causes(model)[-2:] == ["manual", "rollback"]
-    assert added in model.search_job().brief.barred
+    assert added in model.search_job().request.barred
 
 
 def test_tables_keyed_by_the_stream_grow_with_the_streams():

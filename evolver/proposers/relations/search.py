@@ -37,12 +37,12 @@ _ABOUT_AS_WELL = 0.75
 
 def find_relations(evidence: Evidence) -> Iterator[Find]:
     """A rule that explains two classes on its own; failing that, one for what the network gets wrong."""
-    best, survey, brief = evidence.best, evidence.survey, evidence.brief
-    is_thorough = bool(brief.grid) or not survey.is_ordered
+    best, profile, request = evidence.best, evidence.profile, evidence.request
+    is_thorough = bool(request.grid) or not profile.is_ordered
     labels = np.arange(searchable(len(best.answers)))[-MAX_ROWS:]
-    if (len(survey.keys) < 2 and not brief.grid) or (not is_thorough and len(labels) < _FEWEST_IN_A_STREAM):
+    if (len(profile.keys) < 2 and not request.grid) or (not is_thorough and len(labels) < _FEWEST_IN_A_STREAM):
         return
-    work = (_THOROUGH if is_thorough else _GLANCE) * min(brief.effort, 8)
+    work = (_THOROUGH if is_thorough else _GLANCE) * min(request.effort, 8)
     amendments = _amendments(evidence, labels[labels >= best.first_scored], work, is_thorough)
     first = [] if is_thorough else list(amendments)
     if best.classes == 2 and (is_thorough or first):
@@ -79,7 +79,7 @@ def _best_relation(evidence: Evidence, labels: Rows, is_hit: Flags, work: float)
 
 
 def _relations(evidence: Evidence, labels: Rows, is_hit: Flags, work: float) -> Iterator[Relation]:
-    keys, plain, random = set(evidence.survey.keys), evidence.plain, evidence.random
+    keys, plain, random = set(evidence.profile.keys), evidence.plain, evidence.random
     columns = [column for column in plain.replay.scales.columns if word("key", column.name) in keys]
     columns = [columns[index] for index in np.sort(random.permutation(len(columns))[:_MAX_COLUMNS])]
     case, values, grid = Case.of(is_hit), cells(plain, columns, labels), _grid_spaces(evidence, labels)
@@ -98,7 +98,7 @@ def _relations(evidence: Evidence, labels: Rows, is_hit: Flags, work: float) -> 
 
 
 def _grid_spaces(evidence: Evidence, labels: Rows) -> list[Space]:
-    grid, scales = evidence.brief.grid, evidence.plain.replay.scales
+    grid, scales = evidence.request.grid, evidence.plain.replay.scales
     names = [name for row in grid for name in row]
     if not names or not all(name in scales.inputs for name in names):
         return []

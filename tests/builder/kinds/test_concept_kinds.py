@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from livegraft.builder.columns import Column
 from livegraft.builder.errors import SpecError
 from livegraft.builder.interpreter import run_columns
-from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL, LESSON_WIDTH
+from livegraft.builder.kinds.contract import COLUMN, DUE, FEEDBACK_WIDTH, LABEL
 from livegraft.builder.kinds.rivals import DRAWERS
 from livegraft.builder.scales import Scales, Target
 from livegraft.builder.spec import parse, word
@@ -28,14 +28,14 @@ def run(last, inputs, labels=(), classes=0):
     names = [f"c{index}" for index in range(inputs.shape[1])]
     wiring = Wiring(Scales(tuple(map(Column, names)), target=Target(classes)))
     (output,) = wiring.add(parse(" ".join([*(word("key", name) for name in names), last])))
-    tape = np.zeros((wiring.signals, len(inputs)), np.float32)
-    tape[: len(names)] = inputs.T
-    lessons = np.zeros((len(labels), LESSON_WIDTH))
-    lessons[:, COLUMN] = lessons[:, DUE] = range(len(labels))
-    lessons[:, LABEL] = 2 * np.array(labels) - 1 if classes else labels
-    frame = wiring.frame(tape, 1, np.zeros(len(inputs), np.int32), np.zeros(len(inputs)), lessons)
+    activations = np.zeros((wiring.signals, len(inputs)), np.float32)
+    activations[: len(names)] = inputs.T
+    feedback = np.zeros((len(labels), FEEDBACK_WIDTH))
+    feedback[:, COLUMN] = feedback[:, DUE] = range(len(labels))
+    feedback[:, LABEL] = 2 * np.array(labels) - 1 if classes else labels
+    frame = wiring.frame(activations, 1, np.zeros(len(inputs), np.int32), np.zeros(len(inputs)), feedback)
     run_columns(frame, wiring.modules())
-    return tape[output:].T.squeeze(), frame.tables
+    return activations[output:].T.squeeze(), frame.tables
 
 
 @pytest.mark.parametrize(

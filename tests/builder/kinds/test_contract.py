@@ -43,19 +43,19 @@ def fenced(array):
 
 
 def run_on_garbage(token, classes, inputs, garbage, random):
-    """Returns the outputs, if the module wrote nothing but them, its own lanes' state and its table."""
-    labels, lanes = some_labels(random, ROWS, classes), random.choice([1, 3], ROWS)
-    frame, modules = lone_module(token, inputs, labels, classes, lanes)
+    """Returns the outputs, if the module wrote nothing but them, its own stream indexes' state and its table."""
+    labels, stream_indexes = some_labels(random, ROWS, classes), random.choice([1, 3], ROWS)
+    frame, modules = lone_module(token, inputs, labels, classes, stream_indexes)
     frame.state[:], frame.tables[:] = (random.choice(garbage, each.shape) for each in (frame.state, frame.tables))
-    fences = {part: fenced(getattr(frame, part)) for part in ("tape", "state", "tables", "scratch", "args")}
+    fences = {part: fenced(getattr(frame, part)) for part in ("activations", "state", "tables", "scratch", "args")}
     inside = frame._replace(**{part: array for part, (array, _) in fences.items()})
     run_columns(inside, modules)
     assert [part for part, (_, is_intact) in fences.items() if not is_intact()] == []
     np.testing.assert_array_equal(inside.args, frame.args)
     np.testing.assert_array_equal(inside.state[[0, 2]], frame.state[[0, 2]])
     np.testing.assert_array_equal(inside.state[:, 0], frame.state[:, 0])
-    np.testing.assert_array_equal(inside.tape[: inputs.shape[1]], frame.tape[: inputs.shape[1]])
-    return inside.tape[inputs.shape[1] :]
+    np.testing.assert_array_equal(inside.activations[: inputs.shape[1]], frame.activations[: inputs.shape[1]])
+    return inside.activations[inputs.shape[1] :]
 
 
 @each_task
@@ -118,7 +118,7 @@ def test_a_stream_has_its_own_state(name):
     steps, _ = entries(inputs, np.zeros(ROWS), STREAMS)
     outputs = []
     for others in 0, 1:
-        steps[steps[:, Step.LANE] != 1, Step.VALUES :] += others
+        steps[steps[:, Step.STREAM_INDEX] != 1, Step.VALUES :] += others
         engine, history = new_engine([over_columns(token)], scales_for(inputs.shape[1]), STREAMS)
         engine.advance(history, steps, np.empty((0, Label.WIDTH)))
         outputs.append(engine.kept[:ROWS:STREAMS])

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.kinds.ensembles import MEMBERS
 from livegraft.builder.kinds.layers import BUMP, LINEAR, RELU, TANH
 from livegraft.builder.spec import parse, word
 from tests.builder.running import outputs_of, some_labels
@@ -54,7 +54,7 @@ def gated(x, inputs, units, *rest):
     return scan(x, np.zeros(units), step)
 
 
-def committee(x, start, length, block, rest, member):
+def ensemble(x, start, length, block, rest, member):
     """A row of the window is answered by the member that was fitted without it."""
     answers = np.array([[member(own, row) for own in np.reshape(rest, (MEMBERS, -1))] for row in x])
     return [
@@ -70,7 +70,7 @@ def forest(x, inputs, outputs, start, length, block, trees, depth, unit, *rest):
             node = 2 * node + (2 if row[int(tree[2 * node])] > tree[2 * node + 1] else 1)
         return tree[nodes + node]
 
-    return committee(
+    return ensemble(
         x,
         start,
         length,
@@ -88,7 +88,7 @@ def perceptron(x, inputs, outputs, start, length, block, wide, narrow, *rest):
             row = squash(row) if layer < 2 else row
         return row[0]
 
-    return committee(x, start, length, block, rest, member)
+    return ensemble(x, start, length, block, rest, member)
 
 
 TREES = [number for tree in range(2 * MEMBERS) for number in (tree % 2, 0.25, 1, -1, 0, 0.75, *weights(4 + tree)[:4])]

@@ -3,22 +3,22 @@
 import numpy as np
 
 from livegraft.builder.subnet import Subnet
-from livegraft.evolver.brief import Brief
 from livegraft.evolver.proposers.clues import clues
 from livegraft.evolver.proposers.find import Evidence
 from livegraft.evolver.proposers.levels import find_levels
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.rounds import Round
 from tests.builder.running import window_of
 
 
 def round_on(values, truths, *specs):
     inputs = " ".join(f'x["{index}"]' for index in range(values.shape[1]))
-    return Round(window_of(values, truths, 0), Brief(tuple(map(Subnet, (inputs, *specs)))))
+    return Round(window_of(values, truths, 0), RoundRequest(tuple(map(Subnet, (inputs, *specs)))))
 
 
 def clues_in(values, truths):
     search = round_on(values, truths)
-    return clues(search.live, search.survey, search.survey.numbers, [])
+    return clues(search.live, search.profile, search.profile.numbers, [])
 
 
 def test_an_echo_and_a_product_stand_out_and_noise_does_not():
@@ -35,7 +35,7 @@ def test_levels_are_offered_together_and_once():
 
     def finds(*specs):
         search = round_on(values, values[:, 0] % 2, *specs)
-        return find_levels(Evidence(search.live, search.live, search.survey, search.brief, None))
+        return find_levels(Evidence(search.live, search.live, search.profile, search.request, None))
 
     (find,) = finds()
     assert set(find.spec.split()) == {f'is["{column}",{value}]' for column in range(2) for value in range(3)}

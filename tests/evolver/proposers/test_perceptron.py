@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from livegraft.builder.subnet import Subnet
-from livegraft.evolver.brief import Brief
 from livegraft.evolver.proposers.adam import Adam
 from livegraft.evolver.proposers.find import Evidence
 from livegraft.evolver.proposers.perceptron import _activate, fit_perceptron
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.rounds import Round
 from livegraft.evolver.trial import Trial
 from tests.builder.running import window_of
@@ -43,7 +43,7 @@ def test_the_printed_perceptron_explains_rows_that_it_never_saw(classes):
     radius = np.hypot(*values.T)
     edges = np.quantile(radius, np.linspace(0, 1, classes + 1)[1:-1])
     truths = np.digitize(radius, edges).astype(float) if classes else np.sin(2 * radius)
-    search = Round(window_of(values, truths, classes), Brief((Subnet('x["0"] x["1"]'),)))
+    search = Round(window_of(values, truths, classes), RoundRequest((Subnet('x["0"] x["1"]'),)))
     plain = search.live
-    (find,) = fit_perceptron(Evidence(plain, plain, search.survey, search.brief, np.random.default_rng(0)))
+    (find,) = fit_perceptron(Evidence(plain, plain, search.profile, search.request, np.random.default_rng(0)))
     assert Trial(plain.replay, [*plain.subnets, Subnet(find.spec)]).recent_loss() < 0.6 * plain.recent_loss()

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from livegraft.builder.subnet import Subnet
-from livegraft.evolver.brief import Brief
+from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers.find import Evidence
 from livegraft.evolver.proposers.recurrent import UNITS, Piece, backward, blank_work, fit_recurrent, forward
-from livegraft.evolver.survey import Survey
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay
 from tests.builder.running import window_of
 
 STRANDS, STEPS, INPUTS = 3, 6, 2
-BRIEF = Brief((Subnet('x["0"] y[1]', "base"),))
+REQUEST = RoundRequest((Subnet('x["0"] y[1]', "base"),))
 
 
 def squash(values):
@@ -53,8 +53,8 @@ def test_the_gradient_is_the_slope_of_the_loss():
 
 
 def evidence_of(window):
-    trial = Trial(Replay.of(window), BRIEF.subnets)
-    return Evidence(trial, trial, Survey(trial, BRIEF), BRIEF, np.random.default_rng(0))
+    trial = Trial(Replay.of(window), REQUEST.subnets)
+    return Evidence(trial, trial, Profile(trial, REQUEST), REQUEST, np.random.default_rng(0))
 
 
 def tank(streams, rows=3000):
@@ -71,7 +71,7 @@ def tank(streams, rows=3000):
 def test_the_spec_predicts_a_hidden_state_better(streams):
     evidence = evidence_of(window_of(*tank(streams), streams=streams))
     (find,) = fit_recurrent(evidence)
-    trial = Trial(evidence.best.replay, [*BRIEF.subnets, Subnet(find.spec)])
+    trial = Trial(evidence.best.replay, [*REQUEST.subnets, Subnet(find.spec)])
     assert trial.recent_loss() < 0.7 * evidence.best.recent_loss()
 
 

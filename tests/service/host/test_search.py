@@ -95,8 +95,8 @@ async def test_of_two_workers_a_killed_or_hung_one_is_replaced_alone(open_host):
 async def test_a_challenger_that_gives_nan_is_dropped_with_an_event(open_host, monkeypatch):
     host = await open_host(evolvers=1)
 
-    async def poisoned_round(team, window, brief, patience):
-        outcome = run_round(window, brief)
+    async def poisoned_round(team, window, request, patience):
+        outcome = run_round(window, request)
         if outcome.challenger:
             outcome.challenger.readout["weights"][:] = float("nan")
         return outcome

@@ -20,7 +20,7 @@ class Methods:
 
 
 @dataclass(frozen=True)
-class Brief:
+class RoundRequest:
     subnets: tuple[Subnet, ...]
     population: tuple[Genome, ...] = ()
     seed: tuple[int, ...] = (0,)
@@ -34,7 +34,7 @@ class Brief:
     # Specs that have left the network, and may pay again; and the ids of those that must not come back yet.
     retired: tuple[str, ...] = ()
     barred: frozenset[str] = frozenset()
-    # After a drift: the evolved specs that served each of the last few eras.
+    # After a drift: the evolved specs that served each of the last few regimes.
     former: tuple[tuple[str, ...], ...] = ()
     # The costly proposers that are due.
     fits: tuple[str, ...] = ()
@@ -50,5 +50,5 @@ class Outcome:
     population: tuple[Genome, ...]
     candidates: int
     challenger: Challenger | None
-    # Those of the brief's fits that found something, or nearly did.
+    # Those of the request's fits that found something, or nearly did.
     successful: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What a committee is fitted to: some signals, and what a network without committees makes of each label."""
+"""What an ensemble is fitted to: some signals, and what a network without ensembles makes of each label."""
 
 import itertools
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ import numpy as np
 
 from livegraft.builder.compiled import Numbers, Signals
 from livegraft.builder.entries import FLOOR, Label
-from livegraft.builder.kinds.committees import MEMBERS
+from livegraft.builder.kinds.ensembles import MEMBERS
 from livegraft.builder.spec import word
-from livegraft.evolver.survey import Survey, drawers
+from livegraft.evolver.profile import Profile, drawers
 from livegraft.evolver.trial import Trial, held_back_from
 from livegraft.evolver.window import Replay, Rows
 
@@ -21,7 +21,7 @@ _MAX_NUMBERS, _MAX_DIFFERENCED = 128, 16
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     inputs: list[str]
     values: Signals  # [label, input]
     # [label, output]. For a number the offsets are zero, and the truths are its errors in units of `unit`.
@@ -53,8 +53,8 @@ class Lesson:
         return " ".join([*inputs, word(kind, len(inputs), self.truths.shape[1], *self.blocks, *args)])
 
 
-def lesson_from(plain: Trial, survey: Survey, inputs: list[str], doubt: float) -> Lesson | None:
-    """`doubt` is the share of the network's answer that is left for the committee to find in its own way.
+def training_set(plain: Trial, profile: Profile, inputs: list[str], doubt: float) -> TrainingSet | None:
+    """`doubt` is the share of the network's answer that is left for the ensemble to find in its own way.
 
     The readout then averages two opinions, which is better than correcting one.
     """
@@ -65,12 +65,12 @@ def lesson_from(plain: Trial, survey: Survey, inputs: list[str], doubt: float) -
         weights, unit = np.ones(len(truths)), 1.0
     else:
         unit = float(np.median(plain.noise))
-        truths = _number_targets(plain, survey, doubt, unit)
+        truths = _number_targets(plain, profile, doubt, unit)
         offsets, weights = np.zeros_like(truths), np.minimum((unit / plain.noise) ** 2, 10)
         weights[: min(plain.first_scored, 200)] = 0
     values = plain.replay.scalars(inputs).T
     values, *rest = (np.ascontiguousarray(each, np.float32) for each in (values, offsets, truths, weights))
-    return Lesson(inputs, values, rest[0], rest[1], rest[2], unit, not plain.classes, *_folds(plain.replay))
+    return TrainingSet(inputs, values, rest[0], rest[1], rest[2], unit, not plain.classes, *_folds(plain.replay))
 
 
 def classes_seen(plain: Trial) -> int:
@@ -84,8 +84,8 @@ def _class_targets(plain: Trial, doubt: float) -> tuple[Numbers, Numbers]:
     return margins[:, : classes_seen(plain)], truths[:, : classes_seen(plain)]
 
 
-def _number_targets(plain: Trial, survey: Survey, doubt: float, unit: float) -> Numbers:
-    answers = plain.answers[:, 0] - (plain.replay.scalars([survey.newest])[0] if survey.has_momentum else 0)
+def _number_targets(plain: Trial, profile: Profile, doubt: float, unit: float) -> Numbers:
+    answers = plain.answers[:, 0] - (plain.replay.scalars([profile.newest])[0] if profile.has_momentum else 0)
     # Where the network is precise, a large part of its answer would drown its errors.
     doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
     errors = np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise)
@@ -103,22 +103,22 @@ def _folds(replay: Replay) -> tuple[Rows, tuple[int, int, int]]:
     return (positions - np.float32(start)).astype(int) // block % MEMBERS, (start, end - start, block)
 
 
-def committee_inputs(plain: Trial, survey: Survey) -> list[str]:
+def ensemble_inputs(plain: Trial, profile: Profile) -> list[str]:
     """The columns, the recent past if that matters, and the small subnets that evolution has found."""
-    inputs = survey.numbers[:_MAX_NUMBERS] + survey.calendar
-    if survey.classes > 2:
-        inputs += [flag for flag in survey.flags if flag.startswith("is") and flag.endswith('"]')][:64]
-        if survey.has_momentum:
+    inputs = profile.numbers[:_MAX_NUMBERS] + profile.calendar
+    if profile.classes > 2:
+        inputs += [flag for flag in profile.flags if flag.startswith("is") and flag.endswith('"]')][:64]
+        if profile.has_momentum:
             inputs += ["last", "last streak"]
         return inputs
-    inputs += [drawers(key) for key in survey.categories[:_MAX_NUMBERS]]
-    if survey.has_momentum:
-        labels = survey.labels()
-        inputs += labels[:8] + [word("y", lag) for lag in survey.seasons if lag in survey.lags]
-        if not survey.classes:
+    inputs += [drawers(key) for key in profile.categories[:_MAX_NUMBERS]]
+    if profile.has_momentum:
+        labels = profile.labels()
+        inputs += labels[:8] + [word("y", lag) for lag in profile.seasons if lag in profile.lags]
+        if not profile.classes:
             inputs += [f"{newer} {older} sub" for newer, older in itertools.pairwise(labels)]
-        if len(survey.numbers) <= _MAX_DIFFERENCED:
-            inputs += [f"{number} diff" for number in survey.numbers]
+        if len(profile.numbers) <= _MAX_DIFFERENCED:
+            inputs += [f"{number} diff" for number in profile.numbers]
     found = zip(plain.subnets, plain.network.outputs, strict=True)
     inputs += [subnet.spec for subnet, outputs in found if len(outputs) == 1 and len(subnet.spec) < 2000]
     return list(dict.fromkeys(inputs))

@@ -7,7 +7,7 @@ from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Step
 from livegraft.builder.sources import DAY, WEEK, YEAR
 from livegraft.builder.spec import word
-from livegraft.evolver.brief import Brief
+from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.trial import Trial
 
 # The memory of drawers that forget nothing.
@@ -27,14 +27,14 @@ def newest_label(delay: int, classes: int) -> str:
     return "last" if delay or classes else "y[1]"
 
 
-class Survey:
+class Profile:
     """Its lists hold specs that leave one signal each."""
 
-    def __init__(self, live: Trial, brief: Brief) -> None:
+    def __init__(self, live: Trial, request: RoundRequest) -> None:
         window = live.replay.window
-        self.scales, self.delay = window.scales, brief.delay
+        self.scales, self.delay = window.scales, request.delay
         self.is_ordered, self.classes = window.scales.is_ordered, window.scales.target.classes
-        self.newest = newest_label(brief.delay, self.classes)
+        self.newest = newest_label(request.delay, self.classes)
         self.numbers: list[str] = []
         self.categories: list[str] = []
         # Categories, and numbers that have few values.
@@ -46,17 +46,17 @@ class Survey:
                 self._note(column, values)
 
         # The declared grid, if it is small and its cells are numbers.
-        self.grid = [[word("x", name) for name in row] for row in brief.grid]
+        self.grid = [[word("x", name) for name in row] for row in request.grid]
         cells = {cell for row in self.grid for cell in row}
         self.grid *= len(cells) <= _MAX_GRID_CELLS and cells <= set(self.numbers)
 
         times = window.steps[:, Step.TIME]
-        span = np.nanmax(times) - np.nanmin(times) if brief.has_calendar and np.isfinite(times).any() else 0
+        span = np.nanmax(times) - np.nanmin(times) if request.has_calendar and np.isfinite(times).any() else 0
         step = window.scales.step
         periods = [period for period in (DAY, WEEK, YEAR) if 3 * step < period < span]
         self.calendar = [{DAY: "hour", WEEK: "weekday", YEAR: "month"}[period] for period in periods]
         self.waves = [word("wave", period, phase) for period in periods for phase in (0, 0.25)]
-        self.has_streams = live.replay.lane_count > 2
+        self.has_streams = live.replay.stream_count > 2
         self.is_irregular = bool(span > 0 and not step)
 
         # In slots. `seasons` also has those that echo in the errors.
@@ -65,7 +65,7 @@ class Survey:
         self.lags: list[int] = []
         self.has_momentum = False
         if self.is_ordered:
-            reach = min(window.history_depth - 2, len(window.steps) // (live.replay.lane_count - 1) // 2)
+            reach = min(window.history_depth - 2, len(window.steps) // (live.replay.stream_count - 1) // 2)
             self.calendar_seasons = [round(period / step) for period in periods if step and period / step < reach]
             self.seasons = self.calendar_seasons.copy()
             self._find_lags(live, reach)
@@ -94,7 +94,7 @@ class Survey:
 
     def _find_lags(self, live: Trial, reach: int) -> None:
         replay = live.replay
-        order = np.argsort(replay.lanes[replay.labelled], kind="stable")
+        order = np.argsort(replay.stream_indexes[replay.labelled], kind="stable")
         truths = replay.truths[order]
         if self.classes > 2:
             chance = np.square(np.unique(truths, return_counts=True)[1] / len(truths)).sum()

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from livegraft.builder.kinds.committees import MAX_DEPTH, MEMBERS
 from livegraft.builder.kinds.contract import MAX_INPUTS, MAX_UNITS
+from livegraft.builder.kinds.ensembles import MAX_DEPTH, MEMBERS
 from livegraft.builder.spec import rounded, word
 from livegraft.builder.vectors import WIDTH
 from tests.builder.kinds.test_contract import ROWS, run_on_garbage
@@ -26,7 +26,7 @@ def perceptron(random, inputs, outputs, wide, narrow):
     return word("perceptron", inputs, outputs, *WINDOW, wide, narrow, *rounded(weights / 4, 1))
 
 
-each_committee = pytest.mark.parametrize(
+each_ensemble = pytest.mark.parametrize(
     ("make", "sizes"),
     [
         (forest, (7, 1, 9, 5)),
@@ -42,7 +42,7 @@ each_committee = pytest.mark.parametrize(
 )
 
 
-@each_committee
+@each_ensemble
 def test_an_answer_is_the_same_in_a_block_as_alone(make, sizes):
     random = np.random.default_rng(0)
     token, x = make(random, *sizes), random.integers(-5, 5, (4 * WIDTH, sizes[0])) / 4
@@ -54,8 +54,8 @@ def test_an_answer_is_the_same_in_a_block_as_alone(make, sizes):
         np.testing.assert_array_equal(outputs_of(token, x[:stop], np.zeros(stop), classes), together[:stop])
 
 
-@each_committee
-def test_a_committee_of_any_size_stays_in_bounds(make, sizes):
+@each_ensemble
+def test_an_ensemble_of_any_size_stays_in_bounds(make, sizes):
     random = np.random.default_rng(0)
     x = random.choice([0, 1, -3e38, np.inf, np.nan], (ROWS, sizes[0]))
     assert len(run_on_garbage(make(random, *sizes), 4, x, [0], random)) == 4

@@ -1,4 +1,4 @@
-"""Committees of boosted trees or perceptrons, fitted to the errors on a window of rows.
+"""Ensembles of boosted trees or perceptrons, fitted to the errors on a window of rows.
 
 The window is cut into blocks, and each of three members is fitted without every third one. A row inside the
 window is answered by the member that never saw it, so a replay shows an honest error. Others get the mean.
@@ -63,7 +63,7 @@ def _begin(f: Frame, m: Module, t: int, width: int) -> Signals:
     """The work area, with the inputs of `width` columns and totals of zero."""
     area = f.scratch[-(np.int64(f.scratch.ctypes.data) // 4) % _CACHE_LINE :]
     for index in range(m.inputs):
-        signal = f.tape[f.wires[m.wires + index]]
+        signal = f.activations[f.wires[m.wires + index]]
         if width == 1:
             area[index] = signal[t]
         else:
@@ -77,7 +77,7 @@ def _begin(f: Frame, m: Module, t: int, width: int) -> Signals:
 @inline
 def _vote(f: Frame, m: Module, t: int, width: int, area: Signals, scale: float) -> None:
     for label in range(vote_width(f)):
-        votes, totals = f.tape[m.output + label, t:], area[(_TOTALS + label) * width :]
+        votes, totals = f.activations[m.output + label, t:], area[(_TOTALS + label) * width :]
         for column in range(width):
             votes[column] = limited(totals[column] * scale) if label < m.arg1 else 0
 
