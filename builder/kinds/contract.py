@@ -22,7 +22,7 @@ SCRATCH = (MAX_INPUTS + 3 * MAX_UNITS + 1) * WIDTH
 # Keeps products and cycles finite.
 _SIGNAL_LIMIT = np.float32(1e4)
 
-# Feedback has a row of float64 for each label: its column of the activations, and its value, known once step DUE is taken.
+# Feedback has a row of float64 for each label: the column that it is for, and the step after which it is known.
 COLUMN, DUE, LABEL, FEEDBACK_WIDTH = range(4)
 
 

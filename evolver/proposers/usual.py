@@ -71,7 +71,7 @@ def _history(profile: Profile, numbers: list[str]) -> list[str]:
     for season in profile.seasons if profile.delay else ():
         # How far the newest known label was from its own earlier season, which may carry over to this row.
         lag = season * (profile.delay // season + 1)
-        surprise = f"last y[{lag + survey.delay + 1}] sub"
+        surprise = f"last y[{lag + profile.delay + 1}] sub"
         specs += [f"{surprise} {then}".strip() for then in ("", "ema[0.2]", "ema[0.05]", f"ema[0.1] y[{lag}] mul")]
     for number in numbers:
         specs += [f"{number} diff", f"{number} ema[0.2]"]
