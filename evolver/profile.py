@@ -5,6 +5,7 @@ import numpy as np
 from livegraft.builder.columns import Column, category_code
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Step
+from livegraft.builder.families import Family
 from livegraft.builder.sources import DAY, WEEK, YEAR
 from livegraft.builder.spec import word
 from livegraft.evolver.request import RoundRequest
@@ -22,9 +23,9 @@ def drawers(*keys: str, memory: int = LIFELONG) -> str:
     return " ".join([*keys, word("drawers", len(keys), memory)])
 
 
-def newest_label(delay: int, classes: int) -> str:
+def newest_label(delay: int, family: Family) -> str:
     """With labels on time, the slot before: where that is empty, the season fills it better than `last` does."""
-    return "last" if delay or classes else "y[1]"
+    return "y[1]" if family.is_number and not delay else "last"
 
 
 class Profile:
@@ -33,8 +34,8 @@ class Profile:
     def __init__(self, live: Trial, request: RoundRequest) -> None:
         window = live.replay.window
         self.scales, self.delay = window.scales, request.delay
-        self.is_ordered, self.classes = window.scales.is_ordered, window.scales.target.classes
-        self.newest = newest_label(request.delay, self.classes)
+        self.is_ordered, self.family = window.scales.is_ordered, live.family
+        self.newest = newest_label(request.delay, self.family)
         self.numbers: list[str] = []
         self.categories: list[str] = []
         # Categories, and numbers that have few values.
@@ -96,12 +97,12 @@ class Profile:
         replay = live.replay
         order = np.argsort(replay.stream_indexes[replay.labelled], kind="stable")
         truths = replay.truths[order]
-        if self.classes > 2:
+        if not self.family.takes_scalars:
             chance = np.square(np.unique(truths, return_counts=True)[1] / len(truths)).sum()
             self.has_momentum = abs(np.mean(truths[1:] == truths[:-1]) - chance) > 2 / len(truths) ** 0.5
         else:
             self.has_momentum = abs(_autocorrelation(truths)[1]) > 4 / len(truths) ** 0.5
-            echoes = np.abs(_autocorrelation(live.errors[order, -1] if self.classes else live.misses[order]))[:reach]
+            echoes = np.abs(_autocorrelation(live.misses[order]))[:reach]
             strongest = np.argsort(-echoes[_NEAR_LAGS:], kind="stable")[:2] + _NEAR_LAGS
             self.seasons += [int(lag) for lag in strongest if echoes[lag] > 5 / len(truths) ** 0.5]
         lags = {*range(self.delay + 2, self.delay + _NEAR_LAGS + 1)}

@@ -89,15 +89,7 @@ class Residual:
 
 def row_weights(live: Trial) -> tuple[Signals, Signals]:
     """How a signal is weighted, [signal of a vote, column], and the weighted errors. Both are 0 where not scored."""
-    if live.classes > 2:
-        # A vote becomes each row's gradient, whose square stands in for the curvature (Berndt et al., 1974).
-        weights, pulls = live.errors.T, np.ones(len(live.errors))
-    elif live.classes:
-        errors = live.errors[:, 1]
-        weights = np.sqrt(np.maximum(live.answers.prod(axis=1), errors**2 / 16) + 1e-6)[None]
-        pulls = errors / weights[0]
-    else:
-        weights, pulls = 1 / live.noise[None], live.misses
+    weights, pulls = live.least_squares
     scored = slice(live.first_scored, searchable(len(pulls)))
     mix, pull = (
         np.zeros((len(weights), len(live.replay.rows)), np.float32),

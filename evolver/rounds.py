@@ -111,7 +111,7 @@ class Round:
         recalled = [specs for specs in self.request.former if selection.recall(specs)]
         fits: list[str] = []
         if self.request.methods.proposers:
-            if self.profile.has_streams and not self.profile.classes and (spec := earlier_seasons(self.profile)):
+            if self.profile.has_streams and self.profile.family.is_number and (spec := earlier_seasons(self.profile)):
                 # Streams on one clock share their weather, so many labels can favour what only fitted a few days.
                 selection.try_find(Find(spec, is_whole=True))
             # These need more rows to fill their drawers than a slice has.
@@ -138,7 +138,7 @@ class Round:
 
     def _breeder(self, random: np.random.Generator) -> Breeder:
         quick = Random(int(random.integers(1 << 62)))
-        scalars = [] if self.profile.classes > 2 else self._small_subnets
+        scalars = self._small_subnets if self.profile.family.takes_scalars else []
         return Breeder(Vocabulary(self.profile, scalars, quick), quick, self.request.methods)
 
     @cached_property
@@ -157,7 +157,7 @@ class Round:
     def _slice(self, random: np.random.Generator) -> Rows | None:
         """Whole streams where there are enough of them, and otherwise a stretch of time."""
         replay = self.live.replay
-        share = _SLICE * self.request.effort**0.5 / len(replay.labelled) / max(1, self.profile.classes / 8)
+        share = _SLICE * self.request.effort**0.5 / len(replay.labelled) / max(1, self.profile.family.vote_width / 8)
         if share > 0.8:
             return None
         if replay.stream_count * share > 8:
@@ -171,7 +171,7 @@ class Round:
         """Now and then a live feature is left out, so that its descendants compete for its place."""
         owners, small = self.live.network.scalar_owners, set(self._small_subnets)
         open_to_rivals = [at for at, owner in enumerate(owners) if self.live.subnets[owner].spec in small]
-        if self.profile.classes > 2 or not open_to_rivals or random.random() > 0.25:
+        if not self.profile.family.takes_scalars or not open_to_rivals or random.random() > 0.25:
             return None
         return int(random.choice(open_to_rivals))
 

@@ -159,7 +159,7 @@ class Selection:
             is_better = gate.does_no_harm(gains)
         else:
             # With many classes a readout fits some noise. To undo that explains nothing.
-            cost += max(-best.skill, 0) if best.classes > 2 else 0
+            cost += 0 if best.family.takes_scalars else max(-best.skill, 0)
             over_served = gains
             if best.replay.scales.is_ordered:
                 over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
@@ -171,7 +171,7 @@ class Selection:
 
 def _gains(before: Trial, after: Trial) -> Numbers:
     gains = before.gains(after.losses)
-    if not before.classes:
+    if before.family.is_number:
         if len(gains) < gate.SMALL_TABLE and after.noise.mean() < before.noise.mean() / 4:
             # In units of the old noise a row gains half a nat at most, even if it has become exact.
             gains += np.log(before.noise / after.noise) - 0.5

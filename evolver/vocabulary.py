@@ -32,7 +32,7 @@ class Vocabulary:
         self._signals = [group for group, weight in groups if group for _ in range(weight)] or [["drawers[0,100]"]]
         cycles = [word("cycle", season) for season in profile.seasons] if not profile.calendar else []
         streams = ["stream", "stream", "moment"] * profile.has_streams
-        repeats = ["last", "last streak", *labels[1:3]] if profile.classes and profile.is_ordered else []
+        repeats = ["last", "last streak", *labels[1:3]] if profile.is_ordered and not profile.family.is_number else []
         groups = [(profile.keys, 3), (profile.calendar + cycles, 3), (streams, 2), (repeats, 2)]
         self._keys = [group for group, weight in groups if group for _ in range(weight)]
         self._memories = [LIFELONG, 100, 30, 10, 4] if profile.is_ordered else [LIFELONG]
@@ -100,7 +100,7 @@ class Vocabulary:
                 1,
                 lambda: self.pick([self._relation, self._relation, self._rivals, self._tree, self._pattern])(),
             ),
-            (8 if self._profile.classes > 2 else 3, self._drawers),
+            (3 if self._profile.family.takes_scalars else 8, self._drawers),
         ]
 
     def _recurrent_makers(self) -> list[tuple[int, Callable[[], Payload]]]:
@@ -113,7 +113,7 @@ class Vocabulary:
             (1, lambda: self._over(_word("resonator", self.pick(periods), self.pick(rates)), 1)),
             (1, self._latch),
             (1, self._recurrent),
-            (8 if self._profile.classes > 2 else 2, self._changes),
+            (2 if self._profile.family.takes_scalars else 8, self._changes),
         ]
 
     def _over(self, text: str, inputs: int) -> Payload:

@@ -56,7 +56,7 @@ def backtest(
             forecasts.visit(model, row)
     classes = history.schema.classes if history.schema.task == "classification" else None
     answers, labels = Answers(np.concatenate(tables)[steps], classes), np.concatenate(scored)
-    measured = metrics(labels[len(labels) // 10 :], model.track.line.classes)
+    measured = metrics(labels[len(labels) // 10 :], model.track.family)
     if test is not None:
         while evolve and model.search_due:
             search_once(model, methods)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from livegraft.builder.errors import SpecError
+from livegraft.builder.families import family_of
 from livegraft.builder.network import Network
 from livegraft.builder.scales import Scales
 from livegraft.builder.spec import word
@@ -17,8 +18,9 @@ def base_subnets(before: Scales, after: Scales, delay: int) -> list[Subnet]:
     """For what the new scales know and the old ones did not."""
     specs = []
     if after.is_ordered and after.target.is_known and not before.target.is_known:
-        newest = newest_label(delay, after.target.classes)
-        specs.append(changes(newest, memory=1000) if after.target.classes else newest)
+        family = family_of(after.target)
+        newest = newest_label(delay, family)
+        specs.append(newest if family.is_number else changes(newest, memory=1000))
     new = [column for column in after.columns if column.name in after.inputs and column.name not in before.inputs]
     reads = [drawers(word("key", each.name)) if each.is_category else word("x", each.name) for each in new]
     specs += [" ".join(reads[at : at + _COLUMNS_A_SUBNET]) for at in range(0, len(reads), _COLUMNS_A_SUBNET)]

@@ -8,7 +8,7 @@ from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.gate import certainty
-from livegraft.evolver.trial import Trial, mean_loss
+from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay
 from livegraft.learner.base import base_subnets, that_fit
 from livegraft.learner.graft import is_sound
@@ -87,7 +87,7 @@ def _verdict(replay: Replay, rivals: list[Subnets], live: Subnets | None, since:
     for subnets in rivals:
         rival = Trial(replay, that_fit(subnets, replay.scales))
         if is_clearly_better(rival, served):
-            loss_before = mean_loss(served[is_judged], rival.classes)
+            loss_before = rival.family.mean_loss(served[is_judged])
             # If the live subnets do as well in a replay, it is their readout that has gone astray.
             again = None if live is None else Trial(replay, that_fit(live, replay.scales))
             if again and not is_clearly_better(rival, again.losses) and is_clearly_better(again, served):

@@ -8,7 +8,7 @@ import numpy as np
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
-from livegraft.evolver.trial import mean_loss
+from livegraft.builder.families import Family
 from livegraft.learner.ledger import Ledger
 from livegraft.learner.search import Count
 
@@ -26,20 +26,19 @@ def recent_labels(ledger: Ledger, streams: int) -> Numbers:
     return ledger.sample(max(RECENT_LABELS, _LABELS_A_STREAM * streams), _SAMPLE, 0)
 
 
-def losses(labels: Numbers, classes: int) -> dict[str, float | None]:
+def losses(labels: Numbers, family: Family) -> dict[str, float | None]:
     return {
-        "loss": finite(mean_loss(labels[:, Label.LOSS], classes)),
-        "baseline_loss": finite(mean_loss(labels[:, Label.BASELINE_LOSS], classes)),
+        "loss": finite(family.mean_loss(labels[:, Label.LOSS])),
+        "baseline_loss": finite(family.mean_loss(labels[:, Label.BASELINE_LOSS])),
     }
 
 
-def metrics(labels: Numbers, classes: int) -> dict[str, Any] | None:
+def metrics(labels: Numbers, family: Family) -> dict[str, Any] | None:
     labels = labels[~np.isnan(labels[:, Label.LOSS])]
     if not len(labels):
         return None
     share = finite(labels[:, Label.IS_HIT].mean())
-    named = {"metric": "log_loss", "accuracy": share} if classes else {"metric": "rmse", "coverage": share}
-    return {**named, **losses(labels, classes), "rows": len(labels)}
+    return {"metric": family.metric, family.hit_rate: share, **losses(labels, family), "rows": len(labels)}
 
 
 @dataclass
@@ -60,10 +59,9 @@ class Curve:
             self.points = merged + self.points[2 * len(merged) :]
             self.labels_a_point *= 2
 
-    def as_json(self, ledger: Ledger, classes: int) -> list[dict[str, Any]]:
-        power = 1 if classes else 0.5
+    def as_json(self, ledger: Ledger, family: Family) -> list[dict[str, Any]]:
         return [
-            {"row": row, "loss": finite(abs(loss) ** power), "baseline_loss": finite(abs(baseline) ** power)}
+            {"row": row, "loss": finite(family.reported(loss)), "baseline_loss": finite(family.reported(baseline))}
             for row, loss, baseline in self.points + self._new_points(ledger)
         ]
 

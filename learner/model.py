@@ -171,8 +171,8 @@ class Model:
         log, watcher = self.track.log.labels, self.track.scoring.watcher
         onset, row = int(watcher[Watcher.DRIFT]), int(watcher[Watcher.FOUND])
         first, end = log.find(Label.ARRIVAL, onset + 1), log.find(Label.ARRIVAL, row + 1)
-        cursor, classes = log.cursor(first - RECENT_LABELS), self.track.line.classes
-        before, after = losses(cursor.read(first), classes)["loss"], losses(cursor.read(end), classes)["loss"]
+        cursor, family = log.cursor(first - RECENT_LABELS), self.track.family
+        before, after = losses(cursor.read(first), family)["loss"], losses(cursor.read(end), family)["loss"]
         self._events.append({"type": "drift", "row": row, "loss_before": before, "loss_after": after})
         self.search.note_drift(onset, first)
 

@@ -45,7 +45,7 @@ def planned(
     track: Track, window: Callable[[], Window], subnets: Iterable[Subnet], cause: str
 ) -> Callable[[], Challenger]:
     """Quick. What it returns is slow, and may run in any thread."""
-    recent = metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.line.classes)
+    recent = metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.family)
     loss_before = recent["loss"] if recent and recent["loss"] is not None else math.nan
 
     def challenger() -> Challenger:

@@ -10,6 +10,7 @@ from livegraft.builder.compiled import Indexes, Numbers
 from livegraft.builder.direct import direct
 from livegraft.builder.engine import Engine
 from livegraft.builder.entries import NOBODY
+from livegraft.builder.families import Family, family_of
 from livegraft.builder.history import blank_history, resized_history
 from livegraft.builder.network import Network
 from livegraft.builder.readout import blank_readout
@@ -94,6 +95,10 @@ class Track:
         self.line = self.line._replace(
             known=known, pasts=pasts, limits=limits, firsts=firsts, default_label=float(default_label)
         )
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.scales.target)
 
     def install(self, engine: Engine) -> None:
         self.engine, scales, scoring = engine, engine.network.scales, self.scoring

@@ -33,7 +33,7 @@ def status(model: "Model") -> Json:
         "task": model.schema.task,
         "classes": list(model.schema.classes),
         "step_seconds": track.scales.step or None,
-        "metrics": metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.line.classes),
+        "metrics": metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.family),
         "evolver": {"rounds": model.search.rounds, "candidates": model.search.candidates},
     }
 
@@ -63,7 +63,7 @@ def network(model: "Model") -> Json:
         )
     numbers = {column.name for column in scales.columns if not column.is_category}
     constants = {name: pair for name, pair in scales.inputs.items() if name in numbers}
-    if scales.target.is_known and not scales.target.classes:
+    if scales.target.is_known and model.track.family.is_number:
         constants[model.settings.target] = scales.target.centre, scales.target.spread
     return {
         "version": model.version,
@@ -116,7 +116,7 @@ def _genome(genome: Genome) -> Json:
 
 
 def recent(model: "Model", limit: int, stream: str | None) -> Json:
-    log, stream_indexes, classes = model.track.log, model.track.stream_index, model.track.line.classes
+    log, stream_indexes, family = model.track.log, model.track.stream_index, model.track.family
     if stream is None:
         labels = log.labels.tail(limit)
     else:
@@ -144,10 +144,10 @@ def recent(model: "Model", limit: int, stream: str | None) -> Json:
                 "value": _label(model, served),
                 "lower": finite(served - label[Label.MARGIN]),
                 "upper": finite(served + label[Label.MARGIN]),
-                "probability": finite(math.exp(-abs(label[Label.LOSS]))) if classes else None,
+                "probability": None if family.is_number else finite(math.exp(-abs(label[Label.LOSS]))),
             }
         )
-    return {"rows": rows, "losses": model.curve.as_json(log.labels, classes)}
+    return {"rows": rows, "losses": model.curve.as_json(log.labels, family)}
 
 
 def streams(model: "Model", after: str | None, limit: int) -> Json:

@@ -212,7 +212,7 @@ def _find_leaves(nodes: Signals, count: int, values: Signals, work: Signals, lea
 def fit_tree(evidence: Evidence) -> list[Find]:
     """For a number. The tree is fitted to the labels themselves, and has to beat the whole network."""
     best, profile, random = evidence.best, evidence.profile, evidence.random
-    inputs = [] if best.classes else _inputs(profile)
+    inputs = _inputs(profile) if best.family.is_number else []
     if not 0 < len(inputs) <= (_MAX_INPUTS // 3 if profile.has_momentum else _MAX_INPUTS):
         return []
     labels = np.arange(searchable(len(best.answers)))[-_MAX_ROWS:]

@@ -15,7 +15,7 @@ _BEST, _STANDS_OUT = 6, 4.0
 
 def clues(live: Trial, profile: Profile, numbers: list[str], found: list[str]) -> list[str]:
     """`numbers` are the profile's, in the order in which they are to be tried; `found` are live subnets."""
-    if profile.classes > 2:
+    if not profile.family.takes_scalars:
         return []
     (weights,), pulls = row_weights(live)
     numbers = numbers[:_MAX_SIGNALS]

@@ -72,18 +72,18 @@ def _boost(
     margins = np.tile(training.offsets, (MEMBERS, 1, 1))
     weights = ((training.folds != np.arange(MEMBERS)[:, None]) * training.weights)[:, :, None]
     # A class has a quarter of the curvature that a number has, at most; the ridge is to weigh alike on both.
-    weights *= 1 if training.is_number else 4
+    weights *= 1 / training.family.peak_curvature
     size = min(float(_ROWS_A_TREE), count * _ROW_SHARE)
     unseen = training.folds * count + np.arange(count)
     luck = random.random(2 * count, np.float32)
     trees, losses = [], []
     for tree in range(round(_TREES * length) + 1):
-        answers = training.answers(margins)
+        answers = training.family.mean(margins)
         losses.append(training.loss(answers.reshape(-1, outputs)[unseen]))
         if tree - np.argmin(losses) >= _PATIENCE or tree == round(_TREES * length):
             break
         pulls = (training.truths - answers) * weights
-        curvatures = weights if training.is_number else (answers * (1 - answers) + np.float32(1e-3)) * weights
+        curvatures = (training.family.curvature(answers) + np.float32(1e-3)) * weights
         inputs, cuts = np.zeros((2, MEMBERS, (1 << depth) - 1), np.int32)
         leaves = np.zeros((MEMBERS, 1 << depth, outputs), np.float32)
         for member in range(MEMBERS):

@@ -26,7 +26,7 @@ def find_latch(evidence: Evidence) -> list[Find]:
         return []
     gates = ["", *(f" {event} mul" for event in events)]
     # With many classes only a vote can be scored.
-    vote = " bin[0.5] drawers[1,1000]" * (profile.classes > 2)
+    vote = "" if profile.family.takes_scalars else " bin[0.5] drawers[1,1000]"
     shape = len(values), len(events), len(gates)
     chosen = evidence.random.choice(math.prod(shape), min(math.prod(shape), _MAX_SPECS), replace=False)
     specs = [

@@ -13,7 +13,7 @@ _BUDGET = 1 << 15
 def fit_nearest(evidence: Evidence) -> list[Find]:
     """A column counts by how much more it varies between the classes than within them."""
     plain, profile = evidence.plain, evidence.profile
-    if not profile.classes or len(profile.numbers) < 2:
+    if profile.family.is_number or len(profile.numbers) < 2:
         return []
     values = plain.replay.scalars(profile.numbers).astype(np.float64)
     _, classes, counts = np.unique(plain.replay.truths, return_inverse=True, return_counts=True)

@@ -23,7 +23,7 @@ _CHECKS, _EMPHASIS = 6, 1.0
 def fit_perceptron(evidence: Evidence) -> list[Find]:
     plain, profile = evidence.plain, evidence.profile
     training = training_set(
-        plain, profile, ensemble_inputs(plain, profile) + profile.waves, 0.5 if profile.classes else _DOUBT
+        plain, profile, ensemble_inputs(plain, profile) + profile.waves, _DOUBT if profile.family.is_number else 0.5
     )
     if training is None:
         return []
@@ -58,16 +58,16 @@ def _train(training: TrainingSet, values: Signals, steps: int, random: np.random
     if not all(map(len, seen)):
         return None
     # Rows with large errors are drawn more often and weigh less, which steadies the gradient.
-    sizes = np.abs(training.truths - training.answers(training.offsets)).sum(axis=1, dtype=np.float64)
+    sizes = np.abs(training.truths - training.family.mean(training.offsets)).sum(axis=1, dtype=np.float64)
     chances = (1 + _EMPHASIS * sizes / (sizes.mean() + 1e-9)) / (1 + _EMPHASIS)
     weights = (training.weights / chances).astype(np.float32)
     draws = (random.permutation(_evenly(rows, chances[rows], steps * _BATCH)) for rows in seen)
     batches: Rows = np.stack([rows.reshape(steps, _BATCH) for rows in draws], axis=1)
-    best, least = None, training.loss(training.answers(training.offsets))
+    best, least = None, training.loss(training.family.mean(training.offsets))
     for part in np.array_split(batches, _CHECKS):
         for rows in part:
             below, slopes, margins = _forward(adam.weights, np.asarray(values.take(rows, axis=0)))
-            answers = training.answers(margins + training.offsets.take(rows, axis=0))
+            answers = training.family.mean(margins + training.offsets.take(rows, axis=0))
             errors = (answers - training.truths.take(rows, axis=0)) * weights.take(rows)[:, :, None]
             for index in (2, 1, 0):
                 np.matmul(below[index].swapaxes(1, 2), errors, out=adam.gradients[index])
@@ -100,7 +100,7 @@ def _unseen_loss(training: TrainingSet, layers: list[Signals], values: Signals) 
     for member in range(MEMBERS):
         rows = training.folds == member
         outputs[rows] = _forward([layer[member, None] for layer in layers], values[None, rows])[2][0]
-    return min(training.loss(training.answers(training.offsets + share * outputs)) for share in (1, 0.6, 0.3))
+    return min(training.loss(training.family.mean(training.offsets + share * outputs)) for share in (1, 0.6, 0.3))
 
 
 @kernel

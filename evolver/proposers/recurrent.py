@@ -58,7 +58,7 @@ class Piece(NamedTuple):
 
 def fit_recurrent(evidence: Evidence) -> list[Find]:
     trial, profile = evidence.best, evidence.profile
-    if not profile.has_momentum or profile.classes > 2 or len(trial.answers) < _MIN_LABELS:
+    if not profile.has_momentum or not profile.family.takes_scalars or len(trial.answers) < _MIN_LABELS:
         return []
     inputs = _inputs(trial, profile)
     values = np.concatenate([scalars for scalars, _ in trial.replay.outputs(inputs)]).astype(np.float64)
@@ -67,7 +67,7 @@ def fit_recurrent(evidence: Evidence) -> list[Find]:
     # Successive labels are nearly alike, and it is their differences that matter.
     sizes, axes = np.linalg.eigh(values @ values.T / values.shape[1])
     whitening = axes / np.sqrt(np.maximum(sizes, 0) + 1e-4) @ axes.T
-    course = _ON_LABELS if not trial.classes and _PRECISE < np.median(trial.noise) < _NOISY else _ON_ERRORS
+    course = _ON_LABELS if trial.family.is_number and _PRECISE < np.median(trial.noise) < _NOISY else _ON_ERRORS
     course = course._replace(steps=int(course.steps * min(evidence.request.effort, 8)))
     layers = _train(_pieces(trial, whitening @ values, course), course, evidence.random)
     if layers is None:
@@ -92,12 +92,9 @@ def _inputs(trial: Trial, profile: Profile) -> list[str]:
 def _pieces(trial: Trial, inputs: Numbers, course: Course) -> list[Piece]:
     replay, count = trial.replay, len(trial.answers)
     mix, pulls, known, is_trained = np.zeros((4, len(replay.rows)))
-    if trial.classes:
-        errors = trial.errors[:, 1]
-        weights = np.sqrt(np.maximum(trial.answers.prod(axis=1), errors**2 / 16) + 1e-6)
-        misses = errors / weights
-    else:
-        weights, misses = np.minimum(np.median(trial.noise) / trial.noise, 3), trial.misses
+    (weights,), misses = trial.least_squares
+    if trial.family.is_number:
+        weights = np.minimum(np.median(trial.noise) * weights, 3)
     answers = np.zeros(count) if course.is_on_errors else trial.answers[:, 0] / trial.noise
     scored = replay.labelled[trial.first_scored :]
     for column, values in (mix, weights), (pulls, misses + answers), (known, answers):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegraft.builder.compiled import Numbers, Signals
-from livegraft.builder.entries import FLOOR, Label
+from livegraft.builder.entries import Label
+from livegraft.builder.families import WILD, Family
 from livegraft.builder.kinds.ensembles import MEMBERS
 from livegraft.builder.spec import word
 from livegraft.evolver.profile import Profile, drawers
@@ -14,8 +15,6 @@ from livegraft.evolver.trial import Trial, held_back_from
 from livegraft.evolver.window import Replay, Rows
 
 MIN_LABELS = 100
-# No error counts for more than this many usual ones.
-_WILD = 30
 _BLOCKS = 2 * MEMBERS
 _MAX_NUMBERS, _MAX_DIFFERENCED = 128, 16
 
@@ -29,25 +28,14 @@ class TrainingSet:
     truths: Signals
     weights: Signals
     unit: float
-    is_number: bool
+    family: Family
     # The member that must not see each label, and the arguments that say so: start, length, block.
     folds: Rows
     blocks: tuple[int, int, int]
 
-    def answers(self, margins: Signals) -> Signals:
-        if self.is_number:
-            return margins
-        if margins.shape[-1] == 1:
-            return 1 / (1 + np.exp(-np.clip(margins, -20, 20)))  # type: ignore[no-any-return]
-        odds = np.exp(np.clip(margins, -40, 40))
-        return odds / (odds @ np.ones((odds.shape[-1], 1), np.float32))  # type: ignore[no-any-return]
-
-    def loss(self, answers: Signals) -> float:
+    def loss(self, means: Signals) -> float:
         """In nats, over all labels."""
-        if self.is_number:
-            return float(self.weights @ np.square(answers - self.truths)[:, 0]) / 2
-        given = 1 - np.abs(answers - self.truths)[:, 0] if answers.shape[1] == 1 else answers[self.truths > 0]
-        return -float(self.weights @ np.log(given + 1e-4))
+        return float(self.weights @ self.family.fit_losses(self.truths, means))
 
     def spec(self, kind: str, inputs: list[str], *args: float) -> str:
         return " ".join([*inputs, word(kind, len(inputs), self.truths.shape[1], *self.blocks, *args)])
@@ -60,35 +48,33 @@ def training_set(plain: Trial, profile: Profile, inputs: list[str], doubt: float
     """
     if not inputs or len(plain.answers) < MIN_LABELS:
         return None
-    if plain.classes:
-        offsets, truths = _class_targets(plain, doubt)
-        weights, unit = np.ones(len(truths)), 1.0
-    else:
+    family = plain.family
+    if family.is_number:
         unit = float(np.median(plain.noise))
         truths = _number_targets(plain, profile, doubt, unit)
         offsets, weights = np.zeros_like(truths), np.minimum((unit / plain.noise) ** 2, 10)
         weights[: min(plain.first_scored, 200)] = 0
+    else:
+        seen = classes_seen(plain)
+        offsets, truths = (
+            family.link(plain.answers)[:, :seen] * (1 - doubt),
+            family.targets(plain.replay.truths)[:, :seen],
+        )
+        weights, unit = np.ones(len(truths)), 1.0
     values = plain.replay.scalars(inputs).T
     values, *rest = (np.ascontiguousarray(each, np.float32) for each in (values, offsets, truths, weights))
-    return TrainingSet(inputs, values, rest[0], rest[1], rest[2], unit, not plain.classes, *_folds(plain.replay))
+    return TrainingSet(inputs, values, rest[0], rest[1], rest[2], unit, family, *_folds(plain.replay))
 
 
 def classes_seen(plain: Trial) -> int:
-    return int(plain.replay.labels[:, Label.VALUE].max(initial=0)) + 1 if plain.classes else 0
-
-
-def _class_targets(plain: Trial, doubt: float) -> tuple[Numbers, Numbers]:
-    margins, truths = np.log(plain.answers + FLOOR) * (1 - doubt), (plain.errors + plain.answers).round()
-    if plain.classes == 2:
-        return np.diff(margins), truths[:, 1:]
-    return margins[:, : classes_seen(plain)], truths[:, : classes_seen(plain)]
+    return 0 if plain.family.is_number else int(plain.replay.labels[:, Label.VALUE].max(initial=0)) + 1
 
 
 def _number_targets(plain: Trial, profile: Profile, doubt: float, unit: float) -> Numbers:
     answers = plain.answers[:, 0] - (plain.replay.scalars([profile.newest])[0] if profile.has_momentum else 0)
     # Where the network is precise, a large part of its answer would drown its errors.
     doubted = answers * min(doubt, 2 * doubt * unit / (answers.std() + 1e-9))
-    errors = np.clip(plain.errors[:, 0], -_WILD * plain.noise, _WILD * plain.noise)
+    errors = np.clip(plain.errors[:, 0], -WILD * plain.noise, WILD * plain.noise)
     return np.asarray((errors + doubted) / unit)[:, None]
 
 
@@ -106,7 +92,7 @@ def _folds(replay: Replay) -> tuple[Rows, tuple[int, int, int]]:
 def ensemble_inputs(plain: Trial, profile: Profile) -> list[str]:
     """The columns, the recent past if that matters, and the small subnets that evolution has found."""
     inputs = profile.numbers[:_MAX_NUMBERS] + profile.calendar
-    if profile.classes > 2:
+    if not profile.family.takes_scalars:
         inputs += [flag for flag in profile.flags if flag.startswith("is") and flag.endswith('"]')][:64]
         if profile.has_momentum:
             inputs += ["last", "last streak"]
@@ -115,7 +101,7 @@ def ensemble_inputs(plain: Trial, profile: Profile) -> list[str]:
     if profile.has_momentum:
         labels = profile.labels()
         inputs += labels[:8] + [word("y", lag) for lag in profile.seasons if lag in profile.lags]
-        if not profile.classes:
+        if profile.family.is_number:
             inputs += [f"{newer} {older} sub" for newer, older in itertools.pairwise(labels)]
         if len(profile.numbers) <= _MAX_DIFFERENCED:
             inputs += [f"{number} diff" for number in profile.numbers]

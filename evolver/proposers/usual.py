@@ -15,7 +15,7 @@ def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
 
 def seasonal_specs(profile: Profile) -> list[str]:
     specs = [spec for keys in _seasonal_keys(profile) for spec in _by_keys(profile, *keys)[::2]]
-    if profile.classes <= 2 and 0 < len(profile.numbers) <= _FEW_COLUMNS:
+    if profile.family.takes_scalars and 0 < len(profile.numbers) <= _FEW_COLUMNS:
         # An earlier season's label says most together with the inputs of that time, and little without them.
         specs += [
             " ".join([f"y[{lag}]", *(f"{number} lag[{lag}]" for number in profile.numbers)])
@@ -46,10 +46,10 @@ def usual_specs(profile: Profile, numbers: list[str]) -> list[str]:
     groups += [(*first, key) for first in groups[:1] for key in profile.keys[:8]]
     specs = [spec for keys in groups for spec in _by_keys(profile, *keys)]
     specs += [drawers(key) for key in profile.keys[:_MAX_COLUMNS]]
-    if profile.classes <= 2:
+    if profile.family.takes_scalars:
         specs += numbers[:_MAX_COLUMNS] + profile.waves + profile.flags[: 2 * _MAX_COLUMNS]
         specs += _history(profile, numbers[:_MAX_COLUMNS]) if profile.is_ordered else []
-    return specs + (_repeats(profile) if profile.classes and profile.is_ordered else [])
+    return specs + (_repeats(profile) if profile.is_ordered and not profile.family.is_number else [])
 
 
 def _seasonal_keys(profile: Profile) -> list[tuple[str, ...]]:
@@ -59,7 +59,7 @@ def _seasonal_keys(profile: Profile) -> list[tuple[str, ...]]:
 
 
 def _by_keys(profile: Profile, *keys: str) -> list[str]:
-    if not profile.is_ordered or profile.classes > 2:
+    if not profile.is_ordered or not profile.family.takes_scalars:
         return [drawers(*keys)]
     recent = drawers(*keys, memory=6), changes(profile.newest, *keys, memory=8)
     return [drawers(*keys), recent[0], changes(profile.newest, *keys), recent[1]]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from livegraft.builder.compiled import Numbers
+from livegraft.builder.families import TwoClasses
 from livegraft.builder.spec import MAX_SPEC_LENGTH, MAX_TOKENS, word
 from livegraft.evolver.gate import searchable
 from livegraft.evolver.proposers.find import Evidence, Find
@@ -45,7 +46,7 @@ def find_relations(evidence: Evidence) -> Iterator[Find]:
     work = (_THOROUGH if is_thorough else _GLANCE) * min(request.effort, 8)
     amendments = _amendments(evidence, labels[labels >= best.first_scored], work, is_thorough)
     first = [] if is_thorough else list(amendments)
-    if best.classes == 2 and (is_thorough or first):
+    if isinstance(best.family, TwoClasses) and (is_thorough or first):
         is_hit = best.replay.truths[labels] > 0
         rule = _best_relation(evidence, labels, is_hit, work)
         if rule and -Case.of(is_hit).evidence - rule.gain < best.losses[labels].sum():
@@ -58,9 +59,9 @@ def find_relations(evidence: Evidence) -> Iterator[Find]:
 def _amendments(evidence: Evidence, labels: Rows, work: float, is_thorough: bool) -> Iterator[Find]:
     """Rows are drawn by the size of their error. What the network knows then says nothing of its sign."""
     best, random = evidence.best, evidence.random
-    errors: Numbers = best.errors[labels] if best.classes else best.misses[labels, None]
+    errors: Numbers = best.misses[labels, None] if best.family.is_number else best.errors[labels]
     worst = np.argsort(-np.square(errors).sum(axis=0), kind="stable")
-    for column in worst[: _MAX_CLASSES if is_thorough and best.classes > 2 else 1]:
+    for column in worst[: _MAX_CLASSES if is_thorough and not best.family.takes_scalars else 1]:
         sizes = np.abs(errors[:, column])
         is_drawn = random.random(len(sizes)) * min(sizes.max(), 2) < sizes
         if relation := _best_relation(evidence, labels[is_drawn], errors[is_drawn, column] > 0, work):
