@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from livegraft.builder.compiled import Indexes, inline, kernel, routine
+from livegraft.builder.compiled import Indexes, inline, kernel, shared
 from livegraft.builder.kinds import KINDS
 from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL, Frame, Kind, Module
 from livegraft.builder.kinds.memory import CARRY
@@ -69,7 +69,7 @@ def _dispatcher() -> Callable[[int, Frame, Module, Span], None]:
 _dispatch = _dispatcher()
 
 
-@routine
+@shared
 def run_span(frame: Frame, modules: Indexes, span: Span) -> None:
     """Each module in turn over the whole span. That is wrong for a cycle, unless the span is one column."""
     for index in range(len(modules)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, view
+from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, shared, view
 from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL
 from livegraft.builder.scales import SATURATION, Scales, class_of
 
@@ -321,7 +321,7 @@ def _learn_number(r: Readout, features: Numbers, label: float, weight: float, ow
         _update(r, member, 0, len(features), error * amount, amount, growth)
 
 
-@routine
+@shared
 def learn(r: Readout, signals: Signals, label: float, own_noise: Signals) -> None:
     """The label is as `label_signal` gives it."""
     features, is_wild = _standardise(r, signals)
