@@ -7,6 +7,7 @@ import numpy as np
 
 from livegraft.builder.columns import CODE_RANGE, category_code
 from livegraft.builder.compiled import Numbers, Signals, clip, constants, inline, kernel
+from livegraft.builder.elementary import cosine_of_turns
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.errors import SpecError
 from livegraft.builder.history import recall, record_label, record_step
@@ -14,12 +15,12 @@ from livegraft.builder.scales import SATURATION, Scales, Target, label_signal
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
 _STEPS_AT_ONCE = 128
-_SINE_TERMS = tuple((-1) ** power / math.factorial(2 * power + 1) for power in reversed(range(7)))
+_RAW_LIMIT = 1e4
 
 
 @constants
 class Reads:
-    NUMBER, KEY, EQUAL, MISSING, LAG, LAST, HOUR, WEEKDAY, MONTH, WAVE, CYCLE, GAP, MOMENT, STREAM = range(14)
+    NUMBER, KEY, EQUAL, MISSING, LAG, LAST, HOUR, WEEKDAY, MONTH, WAVE, CYCLE, GAP, MOMENT, STREAM, RAW = range(15)
 
 
 class Source(NamedTuple):
@@ -30,6 +31,7 @@ class Source(NamedTuple):
 
 SOURCES = {
     "x": Source(Reads.NUMBER, ("column",), "{0}"),
+    "raw": Source(Reads.RAW, ("column", "unit"), "{0}"),
     "key": Source(Reads.KEY, ("column",), "{0}"),
     "is": Source(Reads.EQUAL, ("column", "value"), "{0} is {1}"),
     "missing": Source(Reads.MISSING, ("column",), "{0} is missing"),
@@ -69,11 +71,12 @@ def bind(name: str, args: tuple[float | str, ...], scales: Scales) -> tuple[floa
         raise SpecError(f"there is no input column {column!r}")
     index = scales.indexes[column]
     is_category = scales.columns[index].is_category
-    if reads == Reads.NUMBER:
+    if reads in (Reads.NUMBER, Reads.RAW):
         if is_category:
             raise SpecError(f"{column!r} is a category: read it with key or is")
         centre, spread = scales.inputs.get(column, (0.0, 0.0))
-        return reads, Step.VALUES + index, centre, 1 / spread if spread else 0.0
+        unit = float(args[1]) if reads == Reads.RAW else spread
+        return reads, Step.VALUES + index, centre, 1 / unit if unit else 0.0
     if reads == Reads.EQUAL:
         if is_category != isinstance(args[1], str):
             raise SpecError(f"{column!r} holds {'text' if is_category else 'numbers'}, not {args[1]!r}")
@@ -90,19 +93,11 @@ def month_of(seconds: float) -> int:
 
 
 @inline
-def _wave(turns: float) -> float:
-    """The cosine, to within the rounding of a signal. The library's takes many times as long for a timestamp."""
-    angle = 2 * math.pi * (0.25 - abs(turns - np.rint(turns)))
-    series = 0.0
-    for term in _SINE_TERMS:
-        series = series * angle * angle + term
-    return float(series * angle)
-
-
-@inline
 def _read_column(source: _Bound, step: Numbers) -> float:
     reads = source.reads
     value = step[source.field] if source.field < len(step) else math.nan
+    if reads == Reads.RAW:
+        return clip((source.first if math.isnan(value) else value) * source.second, _RAW_LIMIT)
     if math.isnan(value):
         return 1.0 if reads == Reads.MISSING else -0.5 if reads == Reads.KEY else 0.0
     if reads == Reads.NUMBER:
@@ -128,7 +123,7 @@ def _read_clock(source: _Bound, step: Numbers) -> float:
     if reads == Reads.MONTH:
         return month_of(time) if math.isfinite(time) else 0
     if reads == Reads.WAVE:
-        return _wave(time / source.first - source.second)
+        return cosine_of_turns(time / source.first - source.second)
     if reads == Reads.CYCLE:
         return int(step[Step.SLOT]) % int(source.first)
     if reads == Reads.GAP:
@@ -150,7 +145,7 @@ def read_sources(
         row = sources[index]
         source = _Bound(int(row[_READS]), int(row[_FIELD]), row[_FIRST], row[_SECOND])
         signal = activations[int(row[SIGNAL]), start:]
-        if source.reads <= Reads.MISSING:
+        if source.reads <= Reads.MISSING or source.reads == Reads.RAW:
             for t in range(len(steps)):
                 signal[t] = _signal(_read_column(source, steps[t]))
         elif source.reads <= Reads.LAST:

@@ -14,12 +14,13 @@ from livegraft.builder.kinds import KINDS
 from livegraft.builder.kinds.contract import Kind, Shape, whole, within
 from livegraft.builder.sources import SOURCES
 
-FORMAT = 1
+FORMAT = 2
 MAX_SPEC_LENGTH = 1 << 20
 MAX_TOKENS = 4096
 MAX_LABEL_LAG = 100_000
 # Weights stay far enough below the range of float32 that no sum of products overflows.
 _MAX_NUMBER = 1e12
+_LEAST = {"seconds": 1e-6, "unit": 1e-300}
 _SHORT, _MAX_KNOWN = 256, 1 << 14
 
 Argument = float | str
@@ -123,7 +124,7 @@ def _check_source(name: str, args: tuple[Argument, ...]) -> None:
         if parameter == "steps":
             whole(arg, "the steps", 1, MAX_LABEL_LAG)
         else:
-            within(arg, f"the {parameter}", 1e-6 if parameter == "seconds" else -1e300, 1e300)
+            within(arg, f"the {parameter}", _LEAST.get(parameter, -1e300), 1e300)
 
 
 def _shown(text: str) -> str:

@@ -1,12 +1,13 @@
 """Turns tokens into the flat arrays that the interpreter runs. What several specs share is placed once."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from livegraft.builder.compiled import Indexes, Numbers, Signals
 from livegraft.builder.errors import SpecError
-from livegraft.builder.interpreter import CODES, CYCLE, MODULE_WIDTH, STATE
+from livegraft.builder.interpreter import CODES, CYCLE, MODULE_WIDTH
 from livegraft.builder.kinds.contract import SCRATCH, Frame
 from livegraft.builder.kinds.memory import BACK, CARRY
 from livegraft.builder.scales import Scales
@@ -29,6 +30,19 @@ class Placed(NamedTuple):
     table: range
     # The spec that it closes a cycle in, for a `back`.
     scope: str
+    # Where its arguments start in a frame.
+    args: int
+
+
+@dataclass
+class _Cycle:
+    """While it is being placed."""
+
+    # In the table of modules.
+    start: int
+    # For each token that a `back` reads, the cell of state that carries its signal to the next row.
+    carries: dict[int, int] = field(default_factory=dict)
+    signals: set[int] = field(default_factory=set)
 
 
 class Wiring:
@@ -40,6 +54,8 @@ class Wiring:
         self.placed: dict[tuple[str, tuple[int, ...]], Placed] = {}
         # The signals that start a vote of more than one signal.
         self.votes: set[int] = set()
+        # For each token of the newest spec, its last signal.
+        self.results: list[int] = []
         self._vote_width = scales.vote_width
         self._slots_by_key: dict[int, int] = {}
         self._sources: list[float] = []
@@ -52,7 +68,7 @@ class Wiring:
         """Places a spec, and returns its outputs: the signals that are left on its stack."""
         stack: list[int] = []
         results: list[int] = []
-        backs, known = [], self.placed.get
+        self.results, cycle, known = results, None, self.placed.get
         for token in tokens:
             inputs: tuple[int, ...] = ()
             name, count = token.text, token.shape.inputs
@@ -62,14 +78,30 @@ class Wiring:
                 inputs = tuple(stack[-count:])
                 del stack[-count:]
             elif token.kind is BACK:
-                name = f"{len(results)} {print_spec(tokens)}"
+                target = len(results) + int(token.args[0])
+                if not 0 <= target < len(tokens):
+                    raise SpecError("a back points outside its spec")
+                name = f"{target} {print_spec(tokens)}"
                 if (name, inputs) not in self.placed:
-                    backs.append((len(self._modules), len(results) + int(token.args[0])))
-            stack += (known((name, inputs)) or self._place(token, inputs, name)).outputs
+                    cycle = cycle or _Cycle(len(self._modules))
+                    cycle.carries[target] = self.state_cells
+            if not (placed := known((name, inputs))):
+                placed = self._place(token, inputs, name)
+                if cycle and token.kind:
+                    self._sort_into(cycle, placed)
+            stack += placed.outputs
             results.append(stack[-1])
-        if backs:
-            self._close_cycles(backs, results)
+            if cycle and len(results) > max(cycle.carries):
+                self._close(cycle, results)
+                cycle = None
         return stack
+
+    def keep_first(self, count: int) -> None:
+        """Forgets the tables, and all but the first `count` that were placed."""
+        while len(self.placed) > count:
+            self.signals = self.placed.popitem()[1].outputs.start
+            self.votes.discard(self.signals)
+        self.forget_tables()
 
     def forget_tables(self) -> None:
         """Once they have been run. What is added next can still read their signals from the activations."""
@@ -100,7 +132,7 @@ class Wiring:
         )
 
     def _place(self, token: Token, inputs: tuple[int, ...], name: str) -> Placed:
-        signal, state, table = self.signals, self.state_cells, self.table_cells
+        signal, state, table, args = self.signals, self.state_cells, self.table_cells, self._arg_count
         kind, (_, outputs, state_cells, slots, cells, class_cells) = token.kind, token.shape
         self.signals += outputs
         if kind is None:
@@ -120,7 +152,7 @@ class Wiring:
             self.state_cells += state_cells
             self.table_cells += slots * (cells + class_cells * self._vote_width)
         cells_used = range(state, self.state_cells), range(table, self.table_cells)
-        placed = Placed(token, inputs, range(signal, signal + outputs), *cells_used, name if kind is BACK else "")
+        placed = Placed(token, inputs, range(signal, signal + outputs), *cells_used, name if kind is BACK else "", args)
         self.placed[name, inputs] = placed
         return placed
 
@@ -134,10 +166,16 @@ class Wiring:
         self._modules += CODES[kind], len(inputs), wires, output, args, state, table, slots, 0
         self._wires += inputs
 
-    def _close_cycles(self, backs: list[tuple[int, int]], results: list[int]) -> None:
-        for module, token in backs:
-            if not 0 <= token < len(results):
-                raise SpecError("a back points outside its spec")
-            self._emit(CARRY.name, (results[token],), 0, self._modules[module + STATE], 0)
-        first = backs[0][0]
-        self._modules[first + CYCLE] = (len(self._modules) - first) // MODULE_WIDTH
+    def _sort_into(self, cycle: _Cycle, newest: Placed) -> None:
+        """A cycle is run a row at a time, which is slow. So a module that does not read it goes before it."""
+        if newest.token.kind is BACK or not cycle.signals.isdisjoint(newest.inputs):
+            cycle.signals.update(newest.outputs)
+        else:
+            self._modules[cycle.start : cycle.start] = self._modules[-MODULE_WIDTH:]
+            del self._modules[-MODULE_WIDTH:]
+            cycle.start += MODULE_WIDTH
+
+    def _close(self, cycle: _Cycle, results: list[int]) -> None:
+        for token, state in cycle.carries.items():
+            self._emit(CARRY.name, (results[token],), 0, state, 0)
+        self._modules[cycle.start + CYCLE] = (len(self._modules) - cycle.start) // MODULE_WIDTH

@@ -65,7 +65,7 @@ def to_tree(model: "Model") -> dict[str, Any]:
 
 def from_tree(tree: Any, make: "type[Model]") -> "Model":
     try:
-        if (tree["format"], tree["spec_format"]) != (FORMAT, SPEC_FORMAT):
+        if tree["format"] != FORMAT or not 1 <= tree["spec_format"] <= SPEC_FORMAT:
             raise Refused("the model was saved in a format that this release does not know")
         model = make(Settings(**tree["settings"]))
         model.frozen, model.search = bool(tree["frozen"]), search_from(tree["search"])

@@ -7,8 +7,9 @@ from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
 from livegraft.builder.kinds.layers import KINDS as LAYERS
 from livegraft.builder.kinds.memory import KINDS as MEMORY
 from livegraft.builder.kinds.nearest import KINDS as NEAREST
+from livegraft.builder.kinds.physical import KINDS as PHYSICAL
 from livegraft.builder.kinds.relations import KINDS as RELATIONS
 from livegraft.builder.kinds.rivals import KINDS as RIVALS
 
-_FAMILIES = ARITHMETIC, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, ENSEMBLES
+_FAMILIES = ARITHMETIC, PHYSICAL, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, ENSEMBLES
 KINDS = {kind.name: kind for family in _FAMILIES for kind in family}

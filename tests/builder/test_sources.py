@@ -44,6 +44,7 @@ def clock(step):
 
 TWINS = {
     'x["size"]': lambda step: np.nan_to_num(np.minimum((step[SIZE] - 3) / 2, SATURATION)),
+    'raw["size",10]': lambda step: min(np.nan_to_num(step[SIZE], nan=3) / 10, 1e4),
     'is["size",5]': lambda step: step[SIZE] == 5,
     'is["colour","red"]': lambda step: step[COLOUR] == category_code("red"),
     'key["colour"]': lambda step: np.nan_to_num(step[COLOUR], nan=-0.5),

@@ -103,6 +103,17 @@ WITHOUT_TABLES = [
     ("threshold", (0.5,), lambda x, level: x > level),
     ("hinge", (-0.25,), lambda x, level: (x - level).clip(0)),
     ("bin", (0.75,), lambda x, width: x // width),
+    ("div", (), lambda x: (x[:, 0] / np.where(x[:, 1], x[:, 1], 1e-12)).clip(-1e4, 1e4)),
+    ("add", (-0.3,), lambda x, weight: x @ [1, weight]),
+    ("plus", (3,), np.add),
+    ("times", (-3,), np.multiply),
+    *(("pow", (p,), lambda x, power: (np.abs(x).clip(1e-12) ** power).clip(0, 1e4)) for p in (-1, 0, 0.5, 3)),
+    ("exp", (-1.7,), lambda x, rate: np.exp(rate * x)),
+    ("log", (), lambda x: np.log(np.abs(x).clip(1e-12))),
+    ("logistic", (3, 0.4), lambda x, slope, middle: 1 / (1 + np.exp(-slope * (x - middle)))),
+    ("cos", (7, 0.4), lambda x, frequency, phase: np.cos(frequency * x + phase)),
+    ("cap", (0.25,), np.minimum),
+    ("floor", (0.25,), np.maximum),
     ("lag", (1,), delayed),
     ("lag", (5,), delayed),
     ("diff", (), lambda x: x - delayed(x, 1)),
@@ -128,6 +139,12 @@ def test_a_kind_without_a_table(name, args, twin):
     x = some_inputs(word(name, *args))
     expected = np.reshape(twin(x, *args), (ROWS, -1))
     np.testing.assert_allclose(outputs_of(word(name, *args), x, np.zeros(ROWS), 0), expected, atol=1e-4)
+
+
+def test_exponentials_and_logarithms_hold_over_many_decades():
+    x = np.geomspace(1e-9, 1e3, 500)[:, None]
+    np.testing.assert_allclose(outputs_of("log", x, x[:, 0], 0), np.log(x), rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(outputs_of("exp[1]", np.log(x), x[:, 0], 0), x, rtol=5e-6)
 
 
 def test_squash_is_close_to_tanh():
