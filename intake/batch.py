@@ -18,6 +18,16 @@ from livegraft.intake.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAMED_VALUES
 
 # A date, a plain number, a spreadsheet's count of days, or Unix time in some unit.
 TimeForm = Literal["date", "number", "serial", "s", "ms", "us", "ns"]
+PeriodUnit = Literal["year", "half", "quarter", "month", "week", "us_week"]
+
+
+@dataclass(frozen=True)
+class Period:
+    """Of times that name a part of the calendar, such as 202412 or Jan-17."""
+
+    unit: PeriodUnit
+    # One of the first times, whose spelling replies follow.
+    example: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,9 @@ class Schema:
     time_form: TimeForm | None = None
     day_first: bool | None = None
     utc_offset: Annotated[int, msgspec.Meta(gt=-86_400, lt=86_400)] | None = None
+    period: Period | None = None
+    # Columns that are no inputs because they hold a second timestamp, such as the end of each row's interval.
+    other_times: tuple[str, ...] = ()
 
     @property
     def is_new(self) -> bool:
@@ -90,6 +103,10 @@ class Batch:
     # The index in `schema.classes`, or the number, of the default label; NaN is none.
     default_label: float = np.nan
     rejected: tuple[Rejected, ...] = ()
+    # None without a weight setting. NaN where a row states none.
+    weights: NDArray[np.float64] | None = None
+    # Of rows that are kept: each row's text, for a category with values here that the schema does not name.
+    texts: dict[str, list[str | None]] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,10 +114,11 @@ class Batch:
     def slice(self, start: int, stop: int) -> "Batch":
         """Some of the rows, sharing their memory. The rejected ones go with the first slice."""
         parts = {name: rows[start:stop] for name in _BY_ROW if (rows := getattr(self, name)) is not None}
-        return replace(self, **parts, rejected=() if start else self.rejected)
+        texts = self.texts and {name: cells[start:stop] for name, cells in self.texts.items()}
+        return replace(self, **parts, texts=texts, rejected=() if start else self.rejected)
 
 
-_BY_ROW = "labels", "values", "times", "numbers", "label_only", "streams", "ids"
+_BY_ROW = "labels", "values", "times", "numbers", "label_only", "streams", "ids", "weights"
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
@@ -114,4 +132,10 @@ def joined(batches: Sequence[Batch]) -> Batch:
         for name, parts in columns
         if parts[0] is not None
     }
-    return Batch(first.schema, default_label=first.default_label, **whole)
+    names = dict.fromkeys(name for batch in batches for name in batch.texts or ())
+    texts = {name: [text for batch in batches for text in _texts(batch, name)] for name in names}
+    return Batch(first.schema, default_label=first.default_label, texts=texts or None, **whole)
+
+
+def _texts(batch: Batch, name: str) -> Sequence[str | None]:
+    return batch.texts[name] if batch.texts and name in batch.texts else [None] * len(batch)

@@ -15,7 +15,7 @@ Label = str | int | float | bool
 
 # The first words are missing in any input. The others are missing among numbers, but can be a category.
 _ABSENT = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
-_ABSENT |= {"#div/0!", "#num!", "#value!", "#ref!", "#name?", "#null!"}
+_ABSENT |= {"#div/0!", "#num!", "#value!", "#ref!", "#name?", "#null!", "#spill!", "#calc!", "#field!", "#blocked!"}
 _NO_NUMBER = _ABSENT | {"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a."}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")

@@ -12,15 +12,16 @@ from livegraft.intake.cells import ID, name_of
 from livegraft.intake.errors import Refused
 from livegraft.intake.familiar import Familiar
 from livegraft.intake.faults import Faults
-from livegraft.intake.inputs import input_names, read_inputs
+from livegraft.intake.inputs import input_names, read_inputs, read_weights
 from livegraft.intake.json_rows import PIECE_BYTES, pieces_of_json, rows_of_json
 from livegraft.intake.labels import default_label, read_labels, with_stated_task
 from livegraft.intake.limits import MAX_MODELS
-from livegraft.intake.names import check_stated_columns, no_such_column, with_known_names
+from livegraft.intake.names import check_not_misspelt, check_stated_columns, no_such_column, with_known_names
 from livegraft.intake.order import check_order, is_newest_first, needs_order_check
 from livegraft.intake.settings import Settings
 from livegraft.intake.table import Table, table_of_columns, table_of_pieces, table_of_rows
 from livegraft.intake.times import read_times
+from livegraft.values import plain_array
 
 Purpose = Literal["learn", "predict", "forecast"]
 
@@ -39,6 +40,10 @@ def convert(table: Table, settings: Settings, schema: Schema, purpose: Purpose, 
         _check_columns(table, settings)
         if schema.is_new and (table.is_sheet or len(table) >= _ROWS_THAT_SHOW_COLUMNS):
             check_stated_columns(table, settings)
+            if settings.weight and settings.weight not in table.columns:
+                raise no_such_column("weight", settings.weight, table)
+    elif purpose != "learn":
+        check_not_misspelt(table, settings, schema)
     rejected: list[Rejected] = []
     while True:
         faults = Faults(table, skip=skip)
@@ -77,7 +82,13 @@ def convert_at_once(data: bytes, settings: Settings, schema: Schema, purpose: Pu
 def convert_columns(
     columns: Mapping[str, NDArray[Any] | list[Any]], settings: Settings, schema: Schema, purpose: Purpose
 ) -> Batch:
-    return convert(table_of_columns(columns), settings, schema, purpose)
+    """From the tensors of the Open Inference Protocol."""
+    # Finding the decimal that a Float32 stands for takes a microsecond, and matters only to match a missing value.
+    lists = {
+        name: cells if isinstance(cells, list) else plain_array(cells) if settings.missing else cells.tolist()
+        for name, cells in columns.items()
+    }
+    return convert(table_of_columns(lists), settings, schema, purpose)
 
 
 # One a model, by the identity of its settings: to hash them would take longer than to convert a row.
@@ -123,9 +134,10 @@ def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, fa
         label_only = None if label_only is None else label_only[::-1].copy()
     if has_labels:
         labels, schema = read_labels(table, settings, schema, faults)
-    values, schema = read_inputs(table, settings, schema, faults, grow=is_write)
-    default = default_label(settings, schema)
-    return Batch(schema, values, labels, times, table.numbers, streams, ids if any(ids) else None, label_only, default)
+    values, texts, schema = read_inputs(table, settings, schema, faults, grow=is_write)
+    weights, default = read_weights(table, settings, faults), default_label(settings, schema)
+    named = ids if any(ids) else None
+    return Batch(schema, values, labels, times, table.numbers, streams, named, label_only, default, (), weights, texts)
 
 
 def _names(table: Table, column: str, faults: Faults) -> list[str]:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from itertools import pairwise
 
 from livegraft.intake.cells import Unreadable
+from livegraft.intake.periods import MONTHS, full_year, start_of
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _TOKEN = re.compile(r"[a-z]+|\d+")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
@@ -22,8 +22,9 @@ _CLOCK = re.compile(
 _DATE_AND_CLOCK = re.compile(rf"(?P<date>.*?\d.*?[\da-z.])(?:[ ,_]+|(?<=\d)t)(?P<clock>{_CLOCK.pattern})")
 _LONGEST = 64
 _SAMPLE = 200
-# Spreadsheets keep a time of day as a moment of this day.
-_SHEET_DAY = datetime(1899, 12, 31)
+# Spreadsheets keep a time of day as a moment of their day zero, and 24:00 on the day after. There are two systems.
+_SHEET_DAYS = dict.fromkeys(("1899-12-31", "1900-01-01"), datetime(1899, 12, 31))
+_SHEET_DAYS |= dict.fromkeys(("1904-01-01", "1904-01-02"), datetime(1904, 1, 1))
 
 
 def moment_of(text: str, day_first: bool | None) -> datetime:
@@ -41,6 +42,14 @@ def moment_of(text: str, day_first: bool | None) -> datetime:
 def at_time_of_day(day: datetime, text: str) -> datetime:
     since_midnight, zone = _clock(text[:_LONGEST].lower())
     return day.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=zone or day.tzinfo) + since_midnight
+
+
+def is_date(text: str) -> bool:
+    """Whether it names a day, in either order of day and month."""
+    for day_first in (True, False):
+        with suppress(Unreadable, OverflowError):
+            return bool(moment_of(text, day_first))
+    return False
 
 
 def shows_day_first(text: str) -> bool | None:
@@ -75,12 +84,14 @@ def _tokens(date: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def _date(text: str, day_first: bool | None) -> datetime:
     tokens = _tokens(text)
+    # Among full dates, Jan 17 is a day without its year.
+    if any(len(token) == 4 and token.isdigit() for token in tokens) and (start := start_of(text, None)):
+        return start
     try:
         year, month, day = _year_month_day(tokens, day_first, text)
         if len(year) not in (2, 4) or ":" in text:
             raise ValueError
-        century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
-        return datetime(century + int(year), _MONTHS.get(month) or int(month), int(day))
+        return datetime(full_year(year), MONTHS.get(month) or int(month), int(day))
     except (ValueError, OverflowError):
         other = {None: "", True: " or 31/01/2024", False: " or 01/31/2024"}[day_first]
         raise Unreadable(f"expected a date such as 2024-01-31{other}") from None
@@ -88,17 +99,11 @@ def _date(text: str, day_first: bool | None) -> datetime:
 
 def _year_month_day(tokens: list[str], day_first: bool | None, text: str) -> tuple[str, str, str]:
     match tokens:
-        case [year, "q", quarter] | ["q", quarter, year]:
-            return year, str(3 * int(quarter) - 2), "1"
-        case [year, month] if len(year) == 4 and year.isdigit():
-            return year, month, "1"
-        case [month, year] if len(year) == 4:
-            return year, month, "1"
         case [year, month, day] if len(year) == 4 and year.isdigit():
             return year, month, day
-        case [month, day, year] if month in _MONTHS:
+        case [month, day, year] if month in MONTHS:
             return year, month, day
-        case [day, month, year] if month in _MONTHS or int(day) == int(month) or day_first:
+        case [day, month, year] if month in MONTHS or int(day) == int(month) or day_first:
             return year, month, day
         case [month, day, year] if day_first is False:
             return year, month, day
@@ -110,8 +115,8 @@ def _year_month_day(tokens: list[str], day_first: bool | None, text: str) -> tup
 @lru_cache(maxsize=2048)
 def _clock(text: str) -> tuple[timedelta, tzinfo | None]:
     try:
-        if text.startswith(("1899-12-31", "1900-01-01")):
-            return datetime.fromisoformat(text).replace(tzinfo=None) - _SHEET_DAY, None
+        if day_zero := _SHEET_DAYS.get(text[:10]):
+            return datetime.fromisoformat(text).replace(tzinfo=None) - day_zero, None
         match = _CLOCK.fullmatch(text)
         if match is None:
             raise ValueError

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,8 +17,8 @@ from livegraft.intake.table import Cells, Table, check_size
 # On a tie the first wins: text between tabs often has commas, and text between commas seldom has tabs.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _TOP_BYTES = 1 << 20
-# Polars reads five times as fast as the csv module, but takes as long to import as that takes to read this.
-_POLARS_BYTES = 2 << 20
+# Past this size the cells are held by Polars. Below it, importing Polars would take longer than reading them.
+_COMPACT_BYTES = 2 << 20
 _BLOCK_CELLS = 200_000
 
 
@@ -29,17 +28,13 @@ def read_delimited(data: bytes) -> Table:
         raise Refused("the file is not text; Parquet and xlsx need their own extension or Content-Type")
     separator = _separator(data[:_TOP_BYTES])
     top = _top(data[:_TOP_BYTES], separator)
-    above = find_header(top)
-    header = top[above]
+    found = find_header(top)
+    header, above = found.names, found.above
     check_size(max(data.count(b"\n"), data.count(b"\r")) - above - 1, len(header))
     check_size(data.count(separator.encode()) // len(header), len(header))
     notes = [f"separated by {_SEPARATORS[separator]}"] * (len(header) > 1)
     notes += [f"header on line {above + 1}"] * (above > 0)
-    if len(data) > _POLARS_BYTES and len(header) > 1:
-        table = _read_with_polars(data, separator, header, above, notes)
-        if table is not None:
-            return table
-    return _read_with_csv(data, separator, header, above, notes)
+    return _read_body(data, separator, header, above, notes)
 
 
 def _rows(data: bytes, separator: str, *, strict: bool) -> Iterator[list[str]]:
@@ -54,9 +49,13 @@ def _top(data: bytes, separator: str) -> list[list[str]]:
         return [line.decode(errors="replace").split(separator) for line in data.splitlines()[:TOP_ROWS]]
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("#") and len(row) == 1
+
+
 def _separator(data: bytes) -> str:
     """The one that splits the most rows."""
-    tops = {each: [row for row in _top(data, each) if row] for each in _SEPARATORS}
+    tops = {each: [row for row in _top(data, each) if row and not _is_comment(row)] for each in _SEPARATORS}
     splits = {each: sum(len(row) > 1 for row in top) / max(len(top), 1) for each, top in tops.items()}
     best = max(splits, key=splits.__getitem__)
     unused = min(splits, key=splits.__getitem__)
@@ -69,7 +68,7 @@ def _separator(data: bytes) -> str:
     return best
 
 
-def _read_with_csv(data: bytes, separator: str, header: Sequence[str], above: int, notes: list[str]) -> Table:
+def _read_body(data: bytes, separator: str, header: Sequence[str], above: int, notes: list[str]) -> Table:
     width = len(header)
     numbers = array("q")
     broken = {}
@@ -91,11 +90,13 @@ def _read_with_csv(data: bytes, separator: str, header: Sequence[str], above: in
             raise Refused(f"row {number + 1}: a quote is out of place or a value too long ({error})") from None
 
     columns: Sequence[Cells]
-    if len(data) > _POLARS_BYTES:
+    if len(data) > _COMPACT_BYTES:
         columns = _compactly(even_rows(), width)
     else:
         columns = list(zip(*even_rows(), strict=True)) or [()] * width
-    return replace(table_of_sheet(header, columns, np.array(numbers, np.int64), notes), broken=broken)
+    table = table_of_sheet(header, columns, np.array(numbers, np.int64), notes)
+    kept = broken.keys() & table.numbers.tolist() if broken else ()
+    return replace(table, broken={number: broken[number] for number in kept})
 
 
 def _compactly(rows: Iterator[list[str]], width: int) -> Sequence[Cells]:
@@ -107,27 +108,3 @@ def _compactly(rows: Iterator[list[str]], width: int) -> Sequence[Cells]:
         for column, cells in zip(columns, zip(*block, strict=True), strict=True):
             column.append(pl.Series(cells))
     return columns
-
-
-def _read_with_polars(data: bytes, separator: str, header: Sequence[str], above: int, notes: list[str]) -> Table | None:
-    """None for a file on which the two readers could differ."""
-    import polars as pl
-
-    from livegraft.intake.frames import table_of_frame
-
-    inside = b"[^%b\r\n]" % separator.encode()
-    quoted = re.compile(b'"(?<!%b")(?:[^"]++|"")*+"(?!%b)' % (inside, inside))
-    if data.count(b"\r") != data.count(b"\r\n") or (b'"' in data and b'"' in quoted.sub(b"", data)):
-        return None
-    try:
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            skip_rows=above + 1,
-            schema={str(place): pl.String for place in range(len(header))},
-            missing_columns="insert",
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    return table_of_frame(frame, header, notes)

@@ -53,7 +53,7 @@ def form_of_content_type(text: str) -> Form:
 def read_table(data: bytes, form: Form) -> Table:
     """Each reader is imported when it is first needed."""
     if form == "parquet":
-        from livegraft.intake.frames import read_parquet
+        from livegraft.intake.parquet import read_parquet
 
         return read_parquet(data)
     if form == "xlsx":

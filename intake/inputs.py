@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,19 @@ from numpy.typing import NDArray
 from livegraft.builder.columns import Column, category_code
 from livegraft.intake.batch import Schema
 from livegraft.intake.cells import Missing, folded, shown, text_of
+from livegraft.intake.dates import is_date
 from livegraft.intake.errors import TooLarge
 from livegraft.intake.faults import Faults
 from livegraft.intake.limits import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_NAMED_VALUES
-from livegraft.intake.numerals import NumberReader
+from livegraft.intake.numerals import NumberReader, is_no_reading
 from livegraft.intake.settings import Settings
-from livegraft.intake.table import Cells, Table, check_size, listed
+from livegraft.intake.table import NESTED, Cells, Table, check_size, distinct, listed
 
-_IF_CATEGORY = "; if the column holds categories, set it to 'category'"
+_IF_CATEGORY = "; for categories, set the column to 'category'"
+# Fewer rows of nothing but "error" or "unknown" may be a sensor that has yet to give its first number.
+_ROWS_THAT_SHOW_A_CATEGORY = 30
+_DATES_TRIED = 20
+_DAY_IN_TEXT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d|\d\d?[-.]\d\d?[-.]\d{4}|\d:\d\d")
 
 
 class Categories:
@@ -46,6 +52,14 @@ class Categories:
         is_new = folded(text) not in self.spellings and not self._missing.is_absent(text)
         return is_new and len(text) <= MAX_NAME_LENGTH
 
+    def texts(self, cells: Cells) -> list[str | None] | None:
+        """Each row's text, if any has no name: a code alone cannot be turned back into its text."""
+        unique, places = distinct(cells)
+        texts = [None if cell is NESTED or self._missing.is_absent(cell) else text_of(cell) for cell in unique]
+        if all(text is None or folded(text) in self.spellings for text in texts):
+            return None
+        return [texts[place] for place in places.tolist()]
+
 
 def input_names(table: Table, settings: Settings) -> list[str]:
     reserved = settings.reserved
@@ -54,11 +68,11 @@ def input_names(table: Table, settings: Settings) -> list[str]:
 
 def read_inputs(
     table: Table, settings: Settings, schema: Schema, faults: Faults, *, grow: bool
-) -> tuple[NDArray[np.float64], Schema]:
-    reader = NumberReader(table, settings, faults)
+) -> tuple[NDArray[np.float64], dict[str, list[str | None]] | None, Schema]:
+    """With the texts that `Batch.texts` describes."""
+    reader, texts = NumberReader(table, settings, faults), {}
     known = {column.name for column in schema.columns}
-    new = [name for name in input_names(table, settings) if name not in known] if grow else []
-    starts = {name: row for name in new if (row := _first_value(table, name, settings, reader)) is not None}
+    starts, schema = _new_columns(table, settings, schema, reader) if grow else ({}, schema)
     # Neither the order of a row's keys nor the cut into batches may change the order of the columns.
     new = sorted(starts, key=lambda name: (starts[name], _natural(name), name))
     if len(known) + len(new) > MAX_COLUMNS:
@@ -83,7 +97,44 @@ def read_inputs(
             categories = Categories(column, reader.missing, grow=grow)
             values[:, index] = faults.read(table, name, cells, categories.code, math.nan)
             columns[index] = replace(column, is_category=True, values=tuple(categories.spellings.values()))
-    return values, schema if tuple(columns) == schema.columns else replace(schema, columns=tuple(columns))
+            if grow and (unnamed := categories.texts(cells)):
+                texts[name] = unnamed
+    grown = schema if tuple(columns) == schema.columns else replace(schema, columns=tuple(columns))
+    return values, texts or None, grown
+
+
+def read_weights(table: Table, settings: Settings, faults: Faults) -> NDArray[np.float64] | None:
+    if settings.weight is None:
+        return None
+    if settings.weight not in table.columns:
+        return np.full(len(table), np.nan)
+    weights = NumberReader(table, settings, faults).read(settings.weight)
+    for row in np.flatnonzero(weights < 0)[: None if faults.skip else 1]:
+        faults.add(table.numbers[row], settings.weight, f"expected a weight of 0 or more, got {weights[row]:g}")
+    return weights
+
+
+def _new_columns(
+    table: Table, settings: Settings, schema: Schema, reader: NumberReader
+) -> tuple[dict[str, int], Schema]:
+    """The row at which each begins. A second timestamp is none, and the schema remembers that."""
+    known = {column.name for column in schema.columns} | (set(schema.other_times) - settings.columns.keys())
+    new = [name for name in input_names(table, settings) if name not in known]
+    starts = {name: row for name in new if (row := _first_value(table, name, settings, reader)) is not None}
+    times = sorted(name for name, row in starts.items() if _is_second_time(table, name, row, settings))
+    if times and len(schema.other_times) + len(times) <= MAX_COLUMNS:
+        schema = replace(schema, other_times=(*schema.other_times, *times))
+    return {name: row for name, row in starts.items() if name not in times}, schema
+
+
+def _is_second_time(table: Table, name: str, start: int, settings: Settings) -> bool:
+    """Dates that move on with the rows' own time would be a category whose values never return."""
+    first, time = table.columns[name][start], table.columns.get(settings.time[0]) if settings.time else None
+    if time is None or name in settings.columns or not (isinstance(first, str) and _DAY_IN_TEXT.search(first)):
+        return False
+    unique = distinct(table.columns[name])[0]
+    texts = islice((cell.strip() for cell in unique if isinstance(cell, str) and cell.strip()), _DATES_TRIED)
+    return 2 * len(unique) >= len(distinct(time)[0]) and all(map(is_date, texts))
 
 
 def _first_value(table: Table, name: str, settings: Settings, reader: NumberReader) -> int | None:
@@ -93,6 +144,9 @@ def _first_value(table: Table, name: str, settings: Settings, reader: NumberRead
         blank = (isinstance(cell, str | float | int | None) and reader.missing.is_absent(cell) for cell in cells)
     else:
         blank = (cell is None or cell == "" or reader.is_blank(cell) for cell in cells)
+    may_wait = settings.columns.get(name) in (None, "past") and len(cells) < _ROWS_THAT_SHOW_A_CATEGORY
+    if may_wait and all(is_no_reading(cell) or reader.is_blank(cell) for cell in cells):
+        return None
     return next((row for row, is_blank in enumerate(blank) if not is_blank), None)
 
 

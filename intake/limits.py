@@ -34,6 +34,7 @@ MAX_CELLS = 50_000_000  # rows times columns
 MAX_FILE_COLUMNS = 4_096  # in one batch or file, ignored ones too
 MAX_JSON_ROW_BYTES = 4 << 20  # one row of JSON or JSON Lines
 MAX_UNPACKED_BYTES = 256 << 20  # what a Parquet or xlsx file may unpack to
+MAX_READER_BYTES = 3 << 30  # the memory of a process that reads an upload
 MAX_NAME_LENGTH = 256  # characters of a column name, stream, id or class
 MAX_MISSING_VALUES = 64  # in the `missing` setting
 MAX_EFFORT = 100

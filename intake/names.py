@@ -12,6 +12,7 @@ from livegraft.intake.table import Table
 
 _LISTED = 8
 _MISSPELT = 0.8
+_FEW_ABSENT = 3
 
 
 def loosely(name: str) -> str:
@@ -45,9 +46,33 @@ def check_stated_columns(table: Table, settings: Settings) -> None:
     stated = known_names(settings, Schema())
     others = [name for name in table.columns if name not in stated]
     for name in sorted(stated - {*table.columns, *settings.reserved})[:_LISTED]:
-        nearest = _nearest(name, others, _MISSPELT)
-        if nearest and re.sub(r"\d", "", nearest) != re.sub(r"\d", "", name):
+        if nearest := _misspelling(name, others):
             raise Refused(f"the settings name a column {shown(name)} that no row has; the nearest is {shown(nearest)}")
+
+
+def check_not_misspelt(table: Table, settings: Settings, schema: Schema) -> None:
+    """A prediction ignores unknown columns, so a misspelt input would pass for a missing one."""
+    known = known_names(settings, schema) | set(schema.other_times)
+    unknown = [name for name in table.columns if name not in known]
+    wanted = [*settings.time, *filter(None, [settings.stream]), *(column.name for column in schema.columns)]
+    absent = [name for name in wanted if name not in table.columns]
+    # Rows that leave out most columns are sparse, as counts of words are, and have many names that look alike.
+    if not unknown or len(absent) > max(_FEW_ABSENT, len(wanted) / 2):
+        return
+    for name in absent[:_LISTED]:
+        if other := _misspelling(name, unknown):
+            raise Refused(
+                f"the rows lack the column {shown(name)} but have {shown(other)}, which the model does not know; "
+                f"rename it, or send {shown(name)} as null"
+            )
+
+
+def _misspelling(name: str, names: list[str]) -> str | None:
+    """Names that differ in their digits alone, as x1 and x2 do, are meant to differ."""
+    letters = sorted(loosely(name))
+    shuffled = (other for other in names if len(other) == len(name) > 3 and sorted(loosely(other)) == letters)
+    nearest = _nearest(name, names, _MISSPELT) or next(shuffled, None)
+    return nearest if nearest and re.sub(r"\d", "", nearest) != re.sub(r"\d", "", name) else None
 
 
 def _nearest(name: str, names: Iterable[str], likeness: float) -> str | None:

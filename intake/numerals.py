@@ -25,12 +25,17 @@ _WRITTEN = {
     )
     for mark, grouping in _GROUPING.items()
 }
+# As accountants write a negative amount: (0.94), $(0.94) or 0.94-.
+_OWED = re.compile(r"([$€£¥]?)\s?\(([^()+-]+)\)|([^()+-]+)-")
+# What instruments write in place of a reading. Each is missing among numbers, but may well be a category or a class.
+_NO_READING = {"error", "err", "fault", "invalid", "missing", "no data", "nodata", "nil", "offline", "timeout"}
+_NO_READING |= {"unavailable", "undefined", "unknown"}
 # So many cells show a column's decimal mark, and so many different ones its kind.
 _WITNESSES, _VOTERS = 200, 10_000
 
 
 def written_number(text: str, mark: str) -> float | None:
-    match = _WRITTEN[mark].fullmatch(text.strip())
+    match = _WRITTEN[mark].fullmatch(_signed(text))
     if match is None:
         return None
     sign = "-" if match["sign"] not in "+" or match["late_sign"] else ""
@@ -44,6 +49,10 @@ def looks_numeric(cell: Any) -> bool:
     return number_of(cell) is not None or (isinstance(cell, str) and bool(_marks(cell)))
 
 
+def is_no_reading(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.strip().lower() in _NO_READING
+
+
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """The mark that most cells show, of those that can be read in one way only."""
     marked = (_marks(cell) for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell))
@@ -52,13 +61,19 @@ def decimal_mark(cells: Iterable[Any]) -> str | None:
 
 
 def _marks(text: str) -> str:
-    return "".join(mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text.strip()))
+    return "".join(mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(_signed(text)))
+
+
+def _signed(text: str) -> str:
+    text = text.strip()
+    owed = _OWED.fullmatch(text) if text.endswith((")", "-")) else None
+    return "-" + "".join(owed.groups("")).strip() if owed else text
 
 
 class NumberReader:
     def __init__(self, table: Table, settings: Settings, faults: Faults) -> None:
         self._table, self._stated_mark, self._faults = table, settings.decimal, faults
-        self.missing = Missing(settings.missing)
+        self.missing, self._target = Missing(settings.missing), settings.target
 
     def plain(self, name: str) -> NDArray[np.float64] | None:
         """The column, if it holds nothing but plain numbers and nulls."""
@@ -78,7 +93,9 @@ class NumberReader:
     def is_mostly_numbers(self, name: str) -> bool:
         unique, places = distinct(self._table.columns[name])
         voters = zip(unique[:_VOTERS], np.bincount(places).tolist(), strict=False)
-        return sum(n if looks_numeric(cell) else -n for cell, n in voters if not self.is_blank(cell)) > 0
+        # Among labels, "error" is more likely a class than a failed reading.
+        votes = ((cell, n) for cell, n in voters if name == self._target or not is_no_reading(cell))
+        return sum(n if looks_numeric(cell) else -n for cell, n in votes if not self.is_blank(cell)) > 0
 
     def is_blank(self, cell: Any) -> bool:
         """Whether it would be missing in a column of numbers."""
@@ -90,7 +107,7 @@ class NumberReader:
     def _number(self, cell: Any, mark: str | None, advice: str) -> float:
         number = number_of(cell)
         if isinstance(cell, str) and (number is None or (mark == "," and "." in cell.strip(" .naNA"))):
-            if self.missing.is_stated(cell):
+            if self.missing.is_stated(cell) or is_no_reading(cell):
                 return math.nan
             if mark is None and "," in cell and len(_marks(cell)) == 2:
                 raise Unreadable(f"the comma in {shown(cell)} may mark decimals or thousands; set decimal")
@@ -98,7 +115,8 @@ class NumberReader:
             if number is None and _marks(cell):
                 raise Unreadable(f"expected a number with the decimal mark {mark!r}, got {shown(cell)}")
         if number is None:
-            raise Unreadable(f"expected a number, got {shown(cell)}{advice}")
+            hint = f"; if it means no value, add it to --missing{advice}" * isinstance(cell, str)
+            raise Unreadable(f"expected a number, got {shown(cell)}{hint}")
         return number
 
 

@@ -38,6 +38,9 @@ class Settings(BaseModel):
         default=None, description="The decimal mark of numbers that are written as text."
     )
     stream: Name | None = Field(default=None, description="The column that names each row's entity.")
+    weight: Name | None = Field(
+        default=None, description="The column with each row's weight in learning and in the metrics."
+    )
     ordered: bool | None = Field(default=None, description="False says that rows are independent.")
     columns: dict[Name, Literal["number", "category", "ignore", "past"]] = Field(
         default={}, max_length=limits.MAX_FILE_COLUMNS, description="How to read some of the columns."
@@ -55,6 +58,9 @@ class Settings(BaseModel):
     grid: tuple[tuple[Name, ...], ...] = Field(
         default=(), max_length=limits.MAX_COLUMNS, description="Rows of columns to search for patterns."
     )
+    keep_rows: int = Field(
+        default=5_000_000, ge=1, lt=2**63, description="How many of the newest rows the history keeps."
+    )
     effort: float = Field(default=1.0, gt=0, le=limits.MAX_EFFORT, description="Scales the search budget.")
     seed: int = Field(default=0, ge=0, lt=2**63, description="Seeds the search.")
 
@@ -65,7 +71,7 @@ class Settings(BaseModel):
     @property
     def reserved(self) -> tuple[str, ...]:
         """The columns that are not inputs because they have another job."""
-        return (ID, self.target, *self.time, *([self.stream] if self.stream else []))
+        return (ID, self.target, *self.time, *filter(None, (self.stream, self.weight)))
 
     @field_validator("time", mode="before")
     @classmethod
@@ -83,7 +89,7 @@ class Settings(BaseModel):
     def _one_job_a_column(self) -> Self:
         for name in self.reserved:
             if self.reserved.count(name) > 1:
-                raise ValueError(f"column {shown(name)} can be only one of target, time, stream and {ID}")
+                raise ValueError(f"column {shown(name)} can be only one of target, time, stream, weight and {ID}")
             if self.columns.get(name) in ("ignore", "past"):
                 raise ValueError(f"column {shown(name)} is not an input, so it cannot be {self.columns[name]!r}")
         if self.task == "regression" and self.columns.get(self.target) == "category":

@@ -1,13 +1,12 @@
 """What was inferred about a file, in a few lines for the person who gave it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from livegraft.intake.batch import Batch
-from livegraft.intake.cells import Unreadable, shown
-from livegraft.intake.dates import moment_of
+from livegraft.intake.cells import shown
+from livegraft.intake.dates import is_date
 from livegraft.intake.inputs import input_names
 from livegraft.intake.names import with_known_names
 from livegraft.intake.order import steps_in_time
@@ -49,7 +48,9 @@ def _time(batch: Batch, settings: Settings) -> str:
     first, last = format_times([np.nanmin(batch.times), np.nanmax(batch.times)], settings, schema)
     facts = [f"{first} to {last}"]
     steps = steps_in_time(batch.times, batch.streams)
-    if (steps > 0).any():
+    if schema.period:
+        facts.append(schema.period.unit.replace("us_week", "Sunday-first week") + "s")
+    elif (steps > 0).any():
         step = float(np.quantile(steps[steps > 0], 0.5, method="lower"))
         unit, size = next((each for each in _UNITS if step % each[1] == 0), _UNITS[-1])
         facts.append(f"usually {_count(step / size, unit) if schema.has_calendar else f'{step:g}'} apart")
@@ -66,28 +67,22 @@ def _time(batch: Batch, settings: Settings) -> str:
 def _inputs(table: Table, batch: Batch, settings: Settings) -> list[str]:
     places = [place for place, column in enumerate(batch.schema.columns) if column.name in table.columns]
     columns = [batch.schema.columns[place] for place in places]
-    names = {column.name for column in columns}
+    names, other_times = {column.name for column in columns}, batch.schema.other_times
     has_gaps = np.isnan(batch.values).sum(axis=0)[places]
     groups = {
         "Numbers": [column.name for column in columns if not column.is_category],
         "Categories": [column.name for column in columns if column.is_category],
         "Known only afterwards": [column.name for column in columns if column.is_past],
         "With missing values": [column.name for column, gaps in zip(columns, has_gaps, strict=True) if gaps],
-        "Empty": [name for name in input_names(table, settings) if name not in names],
+        "Empty": [name for name in input_names(table, settings) if name not in (*names, *other_times)],
+        "Left out as a second timestamp": [name for name in other_times if name in table.columns],
         "Ignored": [name for name in table.columns if settings.columns.get(name) == "ignore"],
         "Named in the settings but not in the file": [name for name in settings.columns if name not in table.columns],
         "Dates read as categories (set time to use them)": [
-            column.name for column in columns if column.values and not settings.time and _is_date(column.values[0])
+            column.name for column in columns if column.values and not settings.time and is_date(column.values[0])
         ],
     }
     return [f"{title}: {_listed(group)}" for title, group in groups.items() if group]
-
-
-def _is_date(text: str) -> bool:
-    for day_first in (True, False):
-        with suppress(Unreadable, OverflowError):
-            return bool(moment_of(text, day_first))
-    return False
 
 
 def _listed(values: Sequence[object]) -> str:

@@ -102,9 +102,9 @@ def check_size(rows: int, columns: int) -> None:
         raise TooLarge(f"more than {MAX_CELLS:,} cells (rows times columns); send the rows in parts")
 
 
-def check_unpacked(size: float, cause: str = "the file unpacks", remedy: str = "send it in parts") -> None:
+def check_unpacked(size: float) -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise TooLarge(f"{cause} to more than {MAX_UNPACKED_BYTES >> 20} MiB; {remedy}")
+        raise TooLarge(f"the file unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB; send it in parts")
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -146,16 +146,20 @@ def table_of_pieces(pieces: Iterable[Sequence[Any]]) -> Table:
     return Table(dict(columns), counted(count), sparse, broken)
 
 
-def table_of_columns(columns: Mapping[str, NDArray[Any] | list[Any]]) -> Table:
-    """From one flat array or list a column, as the Open Inference Protocol sends them."""
+def table_of_columns(columns: Mapping[str, "list[Any] | pl.Series"]) -> Table:
     rows = max(map(len, columns.values()), default=0)
     check_size(rows, len(columns))
     check_names(columns)
     for name, cells in columns.items():
         if len(cells) != rows:
             raise Refused(f"column {shown(name)} has {len(cells)} values where another has {rows}")
-    lists = {name: cells if isinstance(cells, list) else cells.tolist() for name, cells in columns.items()}
-    return Table({name: _flat(cells) for name, cells in lists.items()}, counted(rows))
+    return Table({name: _flat_column(cells) for name, cells in columns.items()}, counted(rows))
+
+
+def _flat_column(cells: "list[Any] | pl.Series") -> Cells:
+    if isinstance(cells, list):
+        return _flat(cells)
+    return _flat(cells.to_list()) if cells.dtype.is_nested() else cells
 
 
 def _flat(cells: list[Any]) -> list[Any]:

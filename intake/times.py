@@ -20,6 +20,7 @@ from livegraft.intake.dates import at_time_of_day, may_be_year_first, moment_of,
 from livegraft.intake.errors import Refused
 from livegraft.intake.faults import Faults
 from livegraft.intake.numerals import written_number
+from livegraft.intake.periods import period_shown, spelt, start_of
 from livegraft.intake.settings import Settings
 from livegraft.intake.table import NESTED, Table, blocks, listed
 
@@ -42,30 +43,32 @@ _LAST_SECOND = (datetime(9999, 12, 29) - _EPOCH).total_seconds()
 _FIRST_SECOND = (datetime(1, 1, 3) - _EPOCH).total_seconds()
 
 
-class Clock:
+class TimeReader:
     """Reads a *stamp*, which is a cell, or a tuple of cells if the time is in several columns."""
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self._form, self._offset = schema.time_form, schema.utc_offset
+        self._period_unit = schema.period and schema.period.unit
         self._day_first = schema.day_first if settings.day_first is None else settings.day_first
         self._zone = ZoneInfo(settings.timezone) if settings.timezone else None
         self._mark = settings.decimal or "."
         self._missing = Missing(settings.missing)
         # Without a zone to convert to, a number only needs scaling, and UTC only subtracting.
         self._unit = 1.0 if self._form == "number" else None if self._zone else _UNIX_UNITS.get(self._form)
-        self._largest = _LARGEST_NUMBER if self._form == "number" else _LAST_SECOND
+        self._usual = (-_LARGEST_NUMBER, _LARGEST_NUMBER) if self._form == "number" else _UNIX_SECONDS
         self._epoch = _EPOCH.replace(tzinfo=UTC) if self._offset == 0 and not self._zone else _EPOCH
 
     def plain(self, stamps: Sequence[Any]) -> list[float] | NDArray[np.float64] | None:
         """The usual cases, quickly: every stamp is ISO 8601 on the model's clock, or a number."""
         seconds, epoch = [], self._epoch
         try:
-            if self._form == "date":
+            if self._form == "date" and not self._period_unit:
                 if len(stamps) >= _MANY_STAMPS and (alike := self._alike(stamps)) is not None:
                     return alike
                 seconds = [(_from_iso(text) - epoch).total_seconds() for text in stamps if text[4] == "-"]
             elif self._unit and not self._missing.numbers:
-                seconds = [time for stamp in stamps if abs(time := stamp / self._unit) <= self._largest]
+                low, high = self._usual
+                seconds = [time for stamp in stamps if low <= (time := stamp / self._unit) <= high]
         except (TypeError, ValueError, LookupError, OverflowError, AttributeError):
             return None
         return seconds if len(seconds) == len(stamps) else None
@@ -90,7 +93,9 @@ class Clock:
                 return math.nan
             if self._unit is None:
                 return (self._on_wall_clock(self.moment(stamp)) - _EPOCH).total_seconds()
-            if not abs(time := self._number(stamp) / self._unit) > self._largest:
+            is_counter = self._form == "number"
+            time = self._number(stamp) if is_counter else self._unix_seconds(stamp)
+            if not abs(time) > (_LARGEST_NUMBER if is_counter else _LAST_SECOND):
                 return time
             raise OverflowError
         except (OverflowError, ValueError, OSError):
@@ -105,7 +110,9 @@ class Clock:
     def moment(self, stamp: Any) -> datetime:
         first, *rest = _parts(stamp)
         if self._form in _UNIX_UNITS:
-            return datetime.fromtimestamp(self._number(first) / _UNIX_UNITS[self._form], UTC)
+            return datetime.fromtimestamp(self._unix_seconds(first), UTC)
+        if self._period_unit and (start := start_of(_joined(stamp), self._period_unit)):
+            return start
         if self._form == "serial":
             day = _EPOCH + timedelta(seconds=round((self._number(first) - _SERIAL_OF_EPOCH) * _DAY))
         elif rest and len(year := text_of(first)) == 4:
@@ -118,6 +125,11 @@ class Clock:
         if all(map(str.isdigit, clock)):
             clock = [part.zfill(2) for part in [*clock, "0"][:3]]
         return at_time_of_day(day, ":".join(clock))
+
+    def _unix_seconds(self, cell: Any) -> float:
+        """Its size shows its unit, which need not be that of the earlier times."""
+        number = self._number(cell)
+        return number / _UNIX_UNITS[_unix_form(number) or self._form]
 
     def _number(self, cell: Any) -> float:
         number = number_of(cell)
@@ -147,14 +159,17 @@ def read_times(table: Table, settings: Settings, schema: Schema, faults: Faults)
     stamps = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
     if schema.time_form is None:
         schema = _with_form(stamps, settings, schema)
-    if (seconds := Clock(settings, schema).plain(stamps)) is not None:
+    if (seconds := TimeReader(settings, schema).plain(stamps)) is not None:
         return np.array(seconds, np.float64), schema
     schema = _with_offset(stamps, settings, _with_day_order(parts[0], settings, schema))
-    return faults.read(table, " + ".join(settings.time), stamps, Clock(settings, schema).seconds, math.nan), schema
+    return faults.read(table, " + ".join(settings.time), stamps, TimeReader(settings, schema).seconds, math.nan), schema
 
 
-def format_times(times: Iterable[float], settings: Settings, schema: Schema) -> list[str | float | None]:
-    """Times as a reply gives them: numbers in the unit they were sent in, dates in ISO 8601."""
+def format_times(
+    times: Iterable[float], settings: Settings, schema: Schema, *, periods_as_dates: bool = False
+) -> list[str | float | None]:
+    """Times as a reply gives them: numbers and periods as they were sent, dates in ISO 8601."""
+    schema = replace(schema, period=None) if periods_as_dates else schema
     seconds = times.tolist() if isinstance(times, np.ndarray) else list(times)
     texts = {time: _formatted(time, settings, schema) for time in set(seconds) if math.isfinite(time)}
     return [texts.get(time) for time in seconds]
@@ -166,6 +181,8 @@ def _formatted(seconds: float, settings: Settings, schema: Schema) -> str | floa
     if not _FIRST_SECOND <= seconds <= _LAST_SECOND:
         return None
     moment = _EPOCH + timedelta(seconds=seconds)
+    if schema.period and (period := spelt(moment, schema.period)) is not None:
+        return period
     if schema.utc_offset is not None and (settings.timezone or schema.utc_offset == 0):
         moment = moment.replace(tzinfo=ZoneInfo(settings.timezone) if settings.timezone else UTC)
     if schema.time_form in _UNIX_UNITS:
@@ -181,14 +198,25 @@ def _parts(stamp: Any) -> tuple[Any, ...]:
     return stamp if isinstance(stamp, tuple) else (stamp,)
 
 
+def _joined(stamp: Any) -> str:
+    return " ".join("" if part is NESTED else text_of(part) for part in _parts(stamp))
+
+
 def _with_form(stamps: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
     """The first few stamps decide, so that one bad one is the one refused."""
-    clock = Clock(settings, schema)
-    first = islice((stamp for stamp in stamps if not clock.is_blank(stamp)), _DECIDING_STAMPS)
+    reader = TimeReader(settings, schema)
+    first = islice((stamp for stamp in stamps if not reader.is_blank(stamp)), _DECIDING_STAMPS)
     forms = [_form(_parts(stamp), settings) for stamp in first]
     if not forms:
         return schema
-    form = forms[0] if (forms[0] == "date") == (mode(forms) == "date") else mode(forms)
+    if len(settings.time) <= 2 and settings.columns.get(settings.time[0]) != "number":
+        texts = (_joined(stamp) for stamp in dict.fromkeys(stamps) if not reader.is_blank(stamp))
+        try:
+            if period := period_shown(texts, settings.time):
+                return replace(schema, time_form="date", period=period)
+        except Unreadable as error:
+            raise Refused(f"column {shown(settings.time[0])}: {error}") from None
+    form = mode(forms)
     return replace(schema, time_form=form, has_calendar=form != "number")
 
 
@@ -205,8 +233,12 @@ def _form(parts: tuple[Any, ...], settings: Settings) -> TimeForm:
         return "serial"
     if len(parts) > 1:
         return "date"
+    return _unix_form(number) or "number"
+
+
+def _unix_form(number: float) -> TimeForm | None:
     first, last = _UNIX_SECONDS
-    return next((form for form, unit in _UNIX_UNITS.items() if form and first <= number / unit <= last), "number")
+    return next((form for form, unit in _UNIX_UNITS.items() if form and first <= number / unit <= last), None)
 
 
 def _with_day_order(dates: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
@@ -224,10 +256,10 @@ def _with_day_order(dates: Sequence[Any], settings: Settings, schema: Schema) ->
 
 def _with_offset(stamps: Sequence[Any], settings: Settings, schema: Schema) -> Schema:
     if schema.utc_offset is None and schema.time_form != "number":
-        clock = Clock(settings, schema)
+        reader = TimeReader(settings, schema)
         for stamp in dict.fromkeys(stamps):
             try:
-                offset = clock.moment(stamp).utcoffset()
+                offset = reader.moment(stamp).utcoffset()
             except (Unreadable, OverflowError, ValueError, OSError):
                 continue
             if offset is not None:

@@ -4,10 +4,12 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self
+
+from livegraft.frames import eager, is_frame, plain_columns
+from livegraft.values import plain
 
 Row = Mapping[str, Any]
 
@@ -27,13 +29,10 @@ _CONTENT_TYPES = {
 
 
 class Frame(Protocol):
-    """A pandas or Polars DataFrame."""
+    """A DataFrame of pandas, Polars or another library that narwhals knows."""
 
     @property
     def columns(self) -> Any: ...
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
 
 
 ManyRows = Frame | Iterable[Row]
@@ -81,7 +80,8 @@ def as_dicts(rows: Rows) -> list[Row]:
 def _parts(rows: Any, most_rows: int) -> Iterator[Any]:
     if isinstance(rows, Mapping):
         yield [rows]
-    elif hasattr(rows, "columns"):
+    elif is_frame(rows):
+        rows = eager(rows)
         for start in range(0, len(rows), most_rows):
             yield getattr(rows, "iloc", rows)[start : start + most_rows]
     else:
@@ -100,49 +100,17 @@ def _within_bytes(part: Any) -> Iterator[Chunk]:
 
 
 def _array(part: Any) -> bytes:
-    if hasattr(part, "write_json"):
-        return str(part.write_json()).encode()
-    rows = _pandas_rows(part) if hasattr(part, "iloc") else part
+    if is_frame(part):
+        columns = plain_columns(part)
+        if hasattr(part, "write_json"):
+            return str(type(part)(columns).write_json()).encode()
+        part = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     try:
-        return encode(rows)
+        return encode(part)
     except ValueError:
         # JSON has no NaN. Looking for one is slow, so it is done only when there is one.
-        return encode([{name: _finite(value) for name, value in row.items()} for row in rows])
-
-
-def _pandas_rows(frame: Any) -> list[Row]:
-    """Not `to_json`, which rounds. A named index, such as the time, is a column too."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
-    names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        raise ValueError(f"the frame has two columns named {max(names, key=names.count)!r}")
-    table = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    return [dict(zip(names, values, strict=True)) for values in table]
-
-
-def _finite(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _plain(value: Any) -> Any:
-    """What `json` cannot write by itself."""
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if type(value).__name__ == "datetime64":
-        return None if value != value else str(value.astype("datetime64[us]"))
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Decimal):
-        return _finite(float(value))
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    if hasattr(value, "item"):
-        return _finite(value.item())
-    if type(value).__name__ == "UUID":
-        return str(value)
-    raise TypeError(f"cannot send {value!r}: a row holds numbers, text, booleans, times and None")
+        return encode([{name: plain(value) for name, value in row.items()} for row in part])
 
 
 def encode(value: object) -> bytes:
-    return json.dumps(value, allow_nan=False, default=_plain, separators=(",", ":")).encode()
+    return json.dumps(value, allow_nan=False, default=plain, separators=(",", ":")).encode()

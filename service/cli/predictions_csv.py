@@ -1,13 +1,9 @@
-"""Predictions as CSV that is safe to open in a spreadsheet."""
+"""Predictions as CSV."""
 
-import csv
-import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+from livegraft.service.csv_text import csv_line
 
 
 def write_predictions(out: TextIO, predictions: Sequence[Mapping[str, Any]]) -> None:
@@ -16,15 +12,7 @@ def write_predictions(out: TextIO, predictions: Sequence[Mapping[str, Any]]) -> 
     place = [key for key in ("stream", "time", "horizon") if last.get(key) not in (None, "")]
     classes = list(last.get("probabilities") or ())
     keys = [*place, "value"] if classes else [*place, "value", "lower", "upper"]
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*place, "prediction", *keys[len(place) + 1 :], *(f"p:{label}" for label in classes)])
+    out.write(csv_line([*place, "prediction", *keys[len(place) + 1 :], *(f"p:{label}" for label in classes)]))
     for each in predictions:
         chances = map((each.get("probabilities") or {}).get, classes)
-        writer.writerow([*(_cell(each.get(key)) for key in keys), *chances])
-
-
-def _cell(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return json.dumps(value) if isinstance(value, bool) else value
+        out.write(csv_line([*map(each.get, keys), *chances]))

@@ -4,6 +4,7 @@ In a thread, each pass over the file would keep the interpreter from the event l
 """
 
 import asyncio
+import signal
 from typing import Any
 
 from livegraft.intake.batch import Schema
@@ -11,7 +12,7 @@ from livegraft.intake.convert import Purpose
 from livegraft.intake.errors import Refused, Unavailable
 from livegraft.intake.files import Form
 from livegraft.intake.settings import Settings
-from livegraft.intake.upload import Read
+from livegraft.intake.upload import Read, out_of_memory
 from livegraft.service.host.workers import Worker, WorkerFailed
 
 _READERS = 4
@@ -57,6 +58,9 @@ class Readers:
                 "livegraft.intake.upload:read_or_refusal", body, arguments, _READ_SECONDS
             )
         except WorkerFailed as failure:
+            # Polars and the xlsx reader abort when they are denied memory.
+            if failure.exit_code == -signal.SIGABRT:
+                return out_of_memory()
             raise Unavailable(f"the rows could not be read: {failure}") from None
         finally:
             self._endings[worker] = self._loop.call_later(_IDLE_SECONDS, worker.end)

@@ -29,7 +29,9 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class WorkerFailed(Exception):
-    pass
+    def __init__(self, why: str, exit_code: int | None = None) -> None:
+        super().__init__(why)
+        self.exit_code = exit_code
 
 
 class Worker:
@@ -94,7 +96,8 @@ class Worker:
             error, result = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             process.kill()
-            raise WorkerFailed(f"a worker ended with code {process.wait()}, and was replaced") from None
+            code = process.wait()
+            raise WorkerFailed(f"a worker ended with code {code}, and was replaced", code) from None
         if error is not None:
             raise WorkerFailed(error)
         return result

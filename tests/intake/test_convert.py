@@ -32,6 +32,32 @@ def test_a_misspelt_ignore_does_not_let_the_column_leak(take):
         take([{"casual": 1, "y": 2}] * 30, columns={"casul": "past"})
 
 
+@pytest.mark.parametrize("purpose", ["predict", "forecast"])
+@pytest.mark.parametrize("typo", ["temperture", "temperature_c", "tempreature"])
+def test_a_prediction_with_a_misspelt_input_names_both(send, purpose, typo):
+    schema = send([{"temperature": 1, "wind": 2, "y": 2}]).schema
+    with pytest.raises(Refused, match=f"lack the column 'temperature' but have '{typo}'"):
+        send([{typo: 5, "wind": 2}], schema, purpose)
+    assert send([{typo: 5, "temperature": 7, "wind": 2}], schema, purpose).values.tolist() == [[7, 2]]
+
+
+def test_numbered_and_sparse_columns_are_no_misspellings(take):
+    schema = take([{"sensor1": 1, "y": 2}]).schema
+    assert np.isnan(take([{"sensor2": 1}], schema, "predict").values).all()
+    schema = take([{f"word_{word}": 1, "y": 2} for word in ("cat", "dog", "hen", "owl", "pig")]).schema
+    assert np.nansum(take([{"word_car": 1, "word_pig": 3}], schema, "predict").values) == 3
+
+
+def test_weights_are_no_inputs_and_never_negative(send):
+    rows = [{"x": 1, "w": weight, "y": 2} for weight in (0, 2.5, None)]
+    first = send(rows, weight="w")
+    for batch in (first, send(rows, first.schema, weight="w")):
+        np.testing.assert_equal(batch.weights, [0, 2.5, np.nan])
+        assert [column.name for column in batch.schema.columns] == ["x"]
+    with pytest.raises(Refused, match="row 1, column 'w': expected a weight of 0 or more"):
+        send([{"x": 1, "w": -1, "y": 2}], first.schema, weight="w")
+
+
 def test_a_null_target_is_no_label_but_an_absent_one_is_an_error(take):
     assert np.isnan(take([{"y": 2}, {"y": None}]).labels[1])
     with pytest.raises(Refused, match="row 2, column 'y': the target is left out"):
@@ -112,6 +138,7 @@ MODELS = st.builds(
     target=st.just("y"),
     time=st.sampled_from([(), "t", ("t", "a")]),
     stream=st.sampled_from([None, "s"]),
+    weight=st.sampled_from([None, None, "w"]),
     missing=st.sampled_from([(), (-200,)]),
     default_label=st.sampled_from([None, 0, "red"]),
     columns=st.sampled_from([{}, {"b": "category"}, {"b": "past"}, {"c": "ignore"}]),
@@ -133,7 +160,7 @@ def outcome(call, content):
     st.sampled_from([*STAMPS[:4], 5, 1706724300]),
     st.lists(
         st.tuples(
-            st.dictionaries(st.sampled_from([*"abcstyBn", "_id"]), ANYTHING, max_size=2),
+            st.dictionaries(st.sampled_from([*"abcstwyBn", "_id"]), ANYTHING, max_size=2),
             st.sets(st.sampled_from("abcsty"), max_size=1) | st.just({*"abcst"}),
         ),
         max_size=3,

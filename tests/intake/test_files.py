@@ -1,10 +1,11 @@
-import base64
 import io
 import json
 import re
 import zipfile
 from datetime import date, datetime, time
 from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -49,6 +50,13 @@ SAVED = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "row numbers": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "a rule under the header": f"{HEADER}\n---,---,,-\n{BODY}",
+    "comments with commas": f"# town, as the post spells it, in full, or not\n#\n{HEADER}\n# checked, twice\n{BODY}",
+    "a header among comments": f"# Weather\n# \n# {HEADER}\n# \n{BODY}",
+    "levels of names": HEADER.replace("t,", "Field,") + "\nStation,A,A,A\nt,,,\n" + BODY,
+    "a second table": f"{CLEAN}\n# Rain\nday,mm\n1,2\n2,3\n",
+    "a wider second table": f"{CLEAN}\na,b,c,d,e\n1,2,3,4,5\n",
+    "a footnote": f"{CLEAN}\nSource: the weather office\n",
+    "the header again": CLEAN.replace("20\n", f"20\n\n{HEADER}\n"),
     "totals": CLEAN + "Total,,,100\n",
     "newest first": "\n".join([HEADER, *BODY.splitlines()[::-1]]),
 }
@@ -60,9 +68,9 @@ def parquet(frame, **options):
     return out.getvalue()
 
 
-def xlsx(cells):
+def xlsx(cells, **options):
     out = io.BytesIO()
-    with xlsxwriter.Workbook(out, {"default_date_format": "yyyy-mm-dd hh:mm"}) as workbook:
+    with xlsxwriter.Workbook(out, {"default_date_format": "yyyy-mm-dd hh:mm"} | options) as workbook:
         workbook.add_worksheet("Blank")
         workbook.add_worksheet("Cover").write("A1", "Exported on Monday")
         sheet = workbook.add_worksheet("Data")
@@ -82,7 +90,7 @@ PACKED = {
 @pytest.fixture(params=["small", "large"])
 def either_reader(request, monkeypatch):
     if request.param == "large":
-        monkeypatch.setattr(delimited, "_POLARS_BYTES", 0)
+        monkeypatch.setattr(delimited, "_COMPACT_BYTES", 0)
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -179,16 +187,72 @@ def test_a_column_name_is_only_text(take, name):
         assert [(each.name, each.values) for each in take(data, form=form).schema.columns] == [(name, ("red",))]
 
 
-def test_date_and_time_cells_of_a_spreadsheet(take):
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_date_and_time_cells_of_a_spreadsheet(take, date_1904):
     book = xlsx(
         {
             "A1": ["d", "h", "y"],
             "A2": [date(2024, 7, 1), time(8), 1e-12],
             "A3": [date(2024, 7, 1), time(9), 2],
-        }
+        },
+        date_1904=date_1904,
     )
     batch = take(book, form="xlsx", time=["d", "h"])
     assert (batch.times.tolist(), batch.labels.tolist()) == ([1719820800, 1719824400], [1e-12, 2])
+
+
+def test_text_in_a_column_of_a_spreadsheet_leaves_its_numbers_and_codes_whole(take):
+    book = xlsx({"A1": ["s", "y"], "A2": ["007", 4.2e-11], "A3": [7, "-"], "A4": ["a", 1 / 3]})
+    batch = take(book, form="xlsx", stream="s")
+    np.testing.assert_equal(batch.labels, [4.2e-11, np.nan, 1 / 3])
+    assert batch.streams == ["007", "7", "a"]
+
+
+@pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#DIV/0!"])
+def test_an_error_in_a_spreadsheet_is_missing(take, error):
+    out = io.BytesIO()
+    plain = zipfile.ZipFile(io.BytesIO(xlsx({"A1": ["x", "y"], "A2": [1, 2], "A3": [777, 3]})))
+    with zipfile.ZipFile(out, "w") as archive:
+        for name in plain.namelist():
+            archive.writestr(name, plain.read(name).replace(b"><v>777<", b' t="e"><v>%b<' % error.encode()))
+    np.testing.assert_equal(take(out.getvalue(), form="xlsx").values[:, 0], [1, np.nan])
+
+
+def test_bytes_in_parquet_are_text_or_spelt_out(take):
+    key = UUID(int=2**127 + 5)
+    data = parquet(pl.DataFrame({"s": [key.bytes, "é".encode(), b"\xff"], "blob": [b"\xfe"] * 3, "y": [2, 3, 4]}))
+    assert take(data, form="parquet", stream="s", columns={"blob": "ignore"}).streams == [str(key), "é", "ff"]
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("periods", ["2024-11", "2024-12", "2025-01"]),
+        ("offset", [f"2024-01-01T0{hour}:00:00+05:30" for hour in range(3)]),
+    ],
+)
+def test_times_that_pandas_wrote_to_parquet(name, times):
+    data = (Path(__file__).parent / "written_by_pandas" / f"{name}.parquet").read_bytes()
+    assert list(next(iter(read_table(data, "parquet").columns.values()))) == times
+
+
+def test_levels_of_names_are_joined_where_they_differ(take):
+    text = "Price,Close,Close,Open\nTicker,A,B,A\nDate,,,\n2024-01-01,1,2,3\n2024-01-02,4,5,6\n"
+    assert take(text, target="Close B", time="Date").labels.tolist() == [2, 5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "c,y\n# 1,2\n#fff,3\n#N/A,\nred,5\n",
+        "c,y\na,2\nb,3\n\nshut,\nd,5\n",
+        "c,y\n1,2\n2,3\n\nerror,error\n4,5\n",
+        "# sold,y\n1,2\n2,3\n3,4\n4,5\n",
+    ],
+)
+def test_rows_that_only_resemble_comments_or_another_table_are_kept(take, text):
+    batch = take(text)
+    assert (len(batch), batch.schema.columns[0].name) == (4, text.partition(",")[0])
 
 
 def zipped(size):
@@ -220,25 +284,6 @@ def test_what_is_or_would_unpack_too_large_is_refused(monkeypatch, form, make):
     monkeypatch.setattr(table, "MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(TooLarge):
         read_table(make(), form)
-
-
-# 2,000 rows of a thousand letters, as PyArrow writes them in DELTA_BYTE_ARRAY pages of version 1 and 2.
-PREFIXED = (
-    "UEFSMRUAFcoVFYYBLBWgHxUOFQYVBhwAAAAotS/9YGUEzQEAVAIDAAAAoB8BgAEE0A8AAAoAAADoAwDQD88PCgoKCgCgjz766KNhBQDk8UoQZKGA"
-    "BUUVMO3aUnAHFQQZLDUAGAZzY2hlbWEVAgAVDCUCGAF5JQBMHAAAABagHxkcGRwmABwVDBklBg4ZGAF5FQwWoB8W9hUWsgEmCEkcFQAVDhUCADwW"
-    "0A8ZBhkmAKAfAAAAFvYVFqAfJggWsgEAKCBwYXJxdWV0LWNwcC1hcnJvdyB2ZXJzaW9uIDI3LjAuMBkcHAAAAIsAAABQQVIx",
-    "UEFSMRUGFcIVFYIBXBWgHxUAFaAfFQ4VBhUAERwAAACgHwEotS/9YF4EpQEANAKAAQTQDwAACgAAAOgDAIABBNAP0A/PDwoKCgoAoI8++uijYQQA"
-    "5PFK8GOhgAWFYloKlBUEGSw1ABgGc2NoZW1hFQIAFQwlAhgBeSUATBwAAAAWoB8ZHBkcJgAcFQwZJQYOGRgBeRUMFqAfFvoVFroBJghJHBUAFQ4V"
-    "AgA8FtAPGQYZJgCgHwAAABb6FRagHyYIFroBACggcGFycXVldC1jcHAtYXJyb3cgdmVyc2lvbiAyNy4wLjAZHBwAAACLAAAAUEFSMQ==",
-)
-
-
-@pytest.mark.parametrize("data", [*map(base64.b64decode, PREFIXED)], ids=["v1", "v2"])
-def test_text_that_repeats_its_prefixes_is_refused_before_it_is_unpacked(monkeypatch, data):
-    assert list(read_table(data, "parquet").columns["y"]) == ["a" * 1000] * 2000
-    monkeypatch.setattr(table, "MAX_UNPACKED_BYTES", 1 << 20)
-    with pytest.raises(TooLarge, match="DELTA_BYTE_ARRAY"):
-        read_table(data, "parquet")
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

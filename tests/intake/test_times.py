@@ -103,6 +103,17 @@ def test_plain_numbers_have_no_calendar(send):
     assert not batch.schema.has_calendar
 
 
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("units", [(1000, 1, 1, 1), (1, 1000, 10**9, 1)])
+def test_each_unix_time_shows_its_own_unit(send, size, units):
+    hours = [1706724000 + 3600 * hour for hour in range(4)]
+    rows, schema, times = stamped(hour * unit for hour, unit in zip(hours, units, strict=True)), None, []
+    for start in range(0, 4, size):
+        batch = send(rows[start : start + size], schema, time="t")
+        schema, times = batch.schema, [*times, *batch.times]
+    assert times == hours
+
+
 def test_one_bad_first_stamp_does_not_decide_the_form(send):
     batch = send(stamped(["oops", 1, 2]), time="t", skip=True)
     assert ([each.row for each in batch.rejected], batch.times.tolist()) == ([1], [1, 2])

@@ -1,9 +1,15 @@
 import asyncio
+import io
+import resource
+import sys
 
+import polars as pl
+import psutil
 import pytest
 
 from livegraft.intake.batch import Schema
-from livegraft.intake.errors import Refused, Unavailable
+from livegraft.intake.errors import Refused, TooLarge, Unavailable
+from livegraft.intake.limits import MAX_READER_BYTES
 from livegraft.intake.settings import Settings
 from livegraft.service.host import readers as module
 from livegraft.service.host.readers import Readers
@@ -22,8 +28,8 @@ async def readers():
     await made.close()
 
 
-def read(readers, file=FILE, schema=BLANK):
-    return asyncio.to_thread(readers.read, file, "csv", SETTINGS, schema, "learn", False)
+def read(readers, file=FILE, schema=BLANK, form="csv"):
+    return asyncio.to_thread(readers.read, file, form, SETTINGS, schema, "learn", False)
 
 
 def processes(readers):
@@ -52,6 +58,23 @@ async def test_a_reader_that_dies_fails_one_upload(readers):
     with pytest.raises(Unavailable, match="code -9"):
         await read(readers)
     assert len((await read(readers))[0]) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+async def test_a_file_that_unpacks_past_the_memory_limit_is_too_large_and_the_next_is_read(readers):
+    def read_parquet(cell):
+        pl.DataFrame({"y": [cell]}).write_parquet(file := io.BytesIO(), statistics=False)
+        return read(readers, file.getvalue(), form="parquet")
+
+    await read_parquet(2.5)
+    [process] = processes(readers)
+    assert resource.prlimit(process.pid, resource.RLIMIT_DATA)[0] == MAX_READER_BYTES
+    # A lower limit spares this test the gigabytes.
+    lower = psutil.Process(process.pid).memory_info().data + (16 << 20)
+    resource.prlimit(process.pid, resource.RLIMIT_DATA, (lower, MAX_READER_BYTES))
+    with pytest.raises(TooLarge, match="memory"):
+        await read_parquet("a" * 100_000_000)
+    assert (await read_parquet(2.5))[0].labels.tolist() == [2.5]
 
 
 async def test_an_idle_reader_ends_and_another_starts_when_needed(readers, monkeypatch):
