@@ -4,6 +4,7 @@ import asyncio
 from functools import lru_cache
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from livegraft.intake.limits import MAX_HEADER_BYTES, MAX_PIPELINED_REQUESTS, MAX_SILENCE_SECONDS
@@ -19,7 +20,10 @@ def _head(status: int, keep_alive: bool, *headers: tuple[bytes, bytes]) -> bytes
 
 
 class BoundedConnection(HttpToolsProtocol):
-    """By itself, uvicorn buffers a header of any length, and waits for ever for a client to write or read."""
+    """By itself, uvicorn buffers a header of any length, and waits for ever for a client to write or read.
+
+    It also drops the body of a request that offers an upgrade, as Java's HttpClient and `curl --http2` do.
+    """
 
     _header_bytes = 0
     # Grows whenever the client writes, or reads a backlog.
@@ -40,19 +44,26 @@ class BoundedConnection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._signs_of_life += 1
         self._header_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data and len(self.pipeline) <= MAX_PIPELINED_REQUESTS:
+            data = self._parse(data)
         if self._header_bytes > MAX_HEADER_BYTES:
             self._refuse(431, f"the address and headers of a request may take {MAX_HEADER_BYTES >> 10} KiB")
         elif len(self.pipeline) > MAX_PIPELINED_REQUESTS:
             self.transport.abort()
+
+    def on_headers_complete(self) -> None:
+        if not self._offers_upgrade():
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_message_complete()
+        if not self._offers_upgrade():
+            self._header_bytes = 0
+            super().on_message_complete()
 
     def resume_writing(self) -> None:
         self._signs_of_life += 1
@@ -62,14 +73,30 @@ class BoundedConnection(HttpToolsProtocol):
         super().shutdown()
         self.loop.call_later(SHUTDOWN_GRACE_SECONDS, self.transport.abort)
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "the request is not valid HTTP")
-
     def write_reply(self, reply: JsonReply, *, keep_alive: bool) -> None:
         head = _head(reply.status_code, keep_alive, *self.server_state.default_headers, *reply.raw_headers)
         self.transport.write(head + reply.body)
         if not keep_alive:
             self.transport.close()
+
+    def _parse(self, data: bytes) -> bytes:
+        """The parser stops at an offer to upgrade. This then gives the request without it, to be parsed anew."""
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self._refuse(400, "the request is not valid HTTP")
+        except httptools.HttpParserUpgrade as stop:
+            if self._offers_upgrade():
+                method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+                lines = b"".join(b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+                return b"%b %b HTTP/%b\r\n%b\r\n%b" % (method, self.url, version, lines, data[stop.args[0] :])
+        return b""
+
+    def _offers_upgrade(self) -> bool:
+        # The parser says the same of CONNECT, which has no such header to take out.
+        return self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
