@@ -21,10 +21,9 @@ def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:
         title="livegraft",
         version=version("livegraft"),
         summary="A prediction service that evolves its own recurrent network while it serves.",
+        docs_url=None,
         redoc_url=None,
         static_url="/docs/static",
-        # Swagger UI would otherwise send the document's address to a validator on the internet.
-        swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((Refused, RequestValidationError, HTTPException, Exception), _handle),

@@ -58,10 +58,17 @@ async def watch_events(
     after: Annotated[Position | None, Query(description="An event's id. By default, from now on.")] = None,
     last_event_id: Annotated[Position | None, Header(description="Takes the place of `after`.")] = None,
 ) -> Response:
-    """Server-Sent Events: each event once, in order, with a comment every 15 seconds."""
-    events = call.host.events.follow(model or None, after if last_event_id is None else last_event_id)
-    return EventSourceResponse((_frame(event) async for event in events), sep="\n")
+    """Server-Sent Events: each event once, in order, with a comment every 15 seconds.
+
+    The feed never ends, so "Try it out" waits for ever: use `curl -N`, or the pages of a model's events.
+    """
+    events, wanted = call.host.events, after if last_event_id is None else last_event_id
+    start = events.last_id if wanted is None else min(wanted, events.last_id)
+    return EventSourceResponse(_frames(start, events.follow(model or None, start)), sep="\n")
 
 
-def _frame(event: Event) -> bytes:
-    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, event.type.encode(), event.data)
+async def _frames(start: int, events: AsyncIterator[Event]) -> AsyncIterator[bytes]:
+    # An id alone is no event, but a browser that loses the feed before its first event resumes from it.
+    yield b"id: %d\n\n" % start
+    async for event in events:
+        yield b"id: %d\nevent: %b\ndata: %b\n\n" % (event.id, event.type.encode(), event.data)

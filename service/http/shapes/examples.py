@@ -102,3 +102,12 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "ModelReady": {"name": "bike", "ready": True},
     "Inferred": {"model_name": "bike", "model_version": "7", "outputs": [_VALUE | {"data": [12.3]}]},
 }
+
+# Further requests, by the last part of their route.
+MORE_REQUESTS: dict[str, dict[str, Any]] = {
+    "predict": {
+        "A row whose label comes later": {"rows": [{"_id": "h1", "datetime": "2013-01-01 01:00", "temp": 0.2}]}
+    },
+    "learn": {"A late label, for a row predicted with this _id": {"rows": [{"_id": "h1", "cnt": 9}]}},
+    "swap": {"A spec: the last label, smoothed, times an input": {"add": ['y[1] ema[0.1] x["temp"] mul']}},
+}

@@ -119,7 +119,8 @@ def test_a_slow_client_and_a_quiet_feed_are_kept(impatient, connect):
     for byte in body:
         time.sleep(SILENCE_SECONDS / 20)
         slow.send(bytes([byte]))
-    assert slow.recv(4096).startswith(b"HTTP/1.1 200") and feed.recv(4096).startswith(b"HTTP/1.1 200")
+    assert slow.recv(4096).startswith(b"HTTP/1.1 200")
+    assert any(line.startswith(b"id: ") for line in feed.makefile("rb"))
     feed.setblocking(False)
     with pytest.raises(BlockingIOError):
         feed.recv(1)

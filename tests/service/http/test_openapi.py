@@ -20,6 +20,11 @@ def operations(document):
     return [(method, path, each) for path, methods in document["paths"].items() for method, each in methods.items()]
 
 
+def examples(content):
+    named = [each["value"] for each in content.get("examples", {}).values()]
+    return [content["example"]] if "example" in content else named
+
+
 def test_every_route_has_a_description_schemas_and_examples_that_fit_them(document):
     assert {"/v1/models/{name}/learn", "/v1/models/{name}/predict"} <= set(document["paths"])
     for method, path, operation in operations(document):
@@ -29,7 +34,14 @@ def test_every_route_has_a_description_schemas_and_examples_that_fit_them(docume
         for body in filter(None, [*bodies, operation.get("requestBody")]):
             content = next(iter(body["content"].values()))
             if content["schema"].get("format") != "binary":
-                jsonschema_rs.validate(content["schema"] | {"components": document["components"]}, content["example"])
+                assert examples(content), path
+                for example in examples(content):
+                    jsonschema_rs.validate(content["schema"] | {"components": document["components"]}, example)
+
+
+def test_refusals_are_listed_by_status_and_the_feed_warns_that_it_has_no_end(document):
+    assert {"400", "401", "404", "413"} <= set(document["paths"]["/v1/models/{name}/learn"]["post"]["responses"])
+    assert "never ends" in document["paths"]["/v1/events"]["get"]["description"]
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +64,20 @@ def bike(fuzzed, remote, hourly):
 
 
 def test_the_example_requests_work(document, bike):
-    for method, path, operation in operations(document):
-        for content_type, content in operation.get("requestBody", {"content": {}})["content"].items():
-            if example := content.get("example"):
-                body = {"json" if content_type == "application/json" else "content": example}
-                headers = {"Content-Type": content_type}
-                response = bike.http.request(method, path.format(name="bike"), headers=headers, **body)
-                assert response.is_success, (path, response.text)
+    requests = [
+        (method, path, content_type, example)
+        for method, path, operation in operations(document)
+        for content_type, content in operation.get("requestBody", {"content": {}})["content"].items()
+        for example in examples(content)
+    ]
+    assert {"text/csv", "text/tab-separated-values", "application/x-ndjson"} < {each[2] for each in requests}
+    [late_label] = (each for each in requests if each[1].endswith("/learn") and "_id" in str(each[3]))
+    for method, path, content_type, example in sorted(requests, key=lambda each: each is late_label):
+        body = {"json" if content_type == "application/json" else "content": example}
+        headers = {"Content-Type": content_type}
+        response = bike.http.request(method, path.format(name="bike"), headers=headers, **body)
+        assert response.is_success, (path, response.text)
+    assert response.json()["learned"] == 1 and bike.get()["pending"] == 0
 
 
 def test_no_request_gets_a_failure_or_an_undocumented_reply(fuzzed, bike, tmp_path):
@@ -71,3 +90,4 @@ def test_no_request_gets_a_failure_or_an_undocumented_reply(fuzzed, bike, tmp_pa
     command += ["--exclude-path", "/v1/events", "--exclude-method", "DELETE"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert 'route="get_population"' in fuzzed.http.get("/metrics").text, "the requests went astray"

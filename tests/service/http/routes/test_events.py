@@ -27,7 +27,9 @@ def watching(server, headers=None, **query):
 
     with server.http.stream("GET", "/v1/events", params=query, headers=headers) as response:
         assert response.headers["content-type"].startswith("text/event-stream")
-        yield events(response.iter_lines())
+        lines = response.iter_lines()
+        assert next(lines).startswith("id: ") and next(lines) == ""
+        yield events(lines)
 
 
 def test_a_feed_gives_its_models_events_from_now_on(server, trained, twin, hourly):
@@ -52,6 +54,14 @@ def test_a_feed_resumes_and_last_event_id_wins_over_after(server, trained):
         version = swap(trained, 5)
         assert next(events)["version"] == version
     assert server.http.get("/v1/events", headers={"Last-Event-ID": "soon"}).status_code == 400
+
+
+def test_a_feed_that_is_lost_before_its_first_event_can_resume(server, trained):
+    with server.http.stream("GET", "/v1/events") as response:
+        first_id = next(response.iter_lines()).removeprefix("id: ")
+    missed = swap(trained, 2)
+    with watching(server, {"Last-Event-ID": first_id}, model=trained.name) as events:
+        assert next(events)["version"] == missed
 
 
 def test_events_come_in_pages(trained):
