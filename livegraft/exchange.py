@@ -27,9 +27,8 @@ FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
 # After these the server has applied nothing.
 NOT_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
-NOT_APPLIED = 429, 503
-# A proxy lost the server, before or after the request took effect.
-OUTCOME_UNKNOWN = 502, 504
+# These may pass. From a proxy, all but 429 can mean that it lost the server after the request took effect.
+PASSING = 429, 502, 503, 504
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,8 @@ class Connection(Generic[Http]):
             else:
                 if response.is_success:
                     return response
-                passing = NOT_APPLIED + OUTCOME_UNKNOWN if call.repeatable else NOT_APPLIED
-                if not (may_retry and response.status_code in passing):
+                is_harmless = call.repeatable or _was_not_applied(response)
+                if not (may_retry and response.status_code in PASSING and is_harmless):
                     raise ServerError.of(response)
             yield pause(attempt)
             attempt += 1
@@ -82,6 +81,12 @@ class Connection(Generic[Http]):
             return dict(response.json())
         except (ValueError, TypeError):
             raise ServerError("the reply is not JSON: is that a livegraft server?", response.status_code) from None
+
+
+def _was_not_applied(response: httpx.Response) -> bool:
+    """Only the server's own 503 promises that: Envoy, for one, also answers so when it loses a reply."""
+    is_own = "retry-after" in response.headers and response.content.startswith(b'{"error":')
+    return response.status_code == 429 or (response.status_code == 503 and is_own)
 
 
 def pause(attempt: int) -> float:
@@ -106,6 +111,7 @@ def connect(kind: type[Http], url: str, token: str | None, timeout: float, retri
         # A proxy named in the environment cannot reach this machine, and should not see its rows.
         trust_env=address.host not in LOOPBACK,
         # Plain HTTP has no certificate to check, and loading the roots takes longer than a request.
-        verify=address.scheme == "https",
+        # A context made apart heeds SSL_CERT_FILE and SSL_CERT_DIR whatever `trust_env` says.
+        verify=address.scheme == "https" and httpx.create_ssl_context(),
     )
     return Connection(http, retries)

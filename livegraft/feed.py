@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 from livegraft.errors import ServerError, Unreachable
-from livegraft.exchange import NOT_APPLIED, OUTCOME_UNKNOWN, Call, Connection, pause
+from livegraft.exchange import PASSING, Call, Connection, pause
 from livegraft.replies import Event
 
 # The server pings more often than this, so a longer silence is a dead connection.
@@ -43,7 +43,7 @@ class Feed:
                 yield event
 
     def refused(self, response: httpx.Response) -> None:
-        if response.status_code not in NOT_APPLIED + OUTCOME_UNKNOWN or self._is_hopeless():
+        if response.status_code not in PASSING or self._is_hopeless():
             raise ServerError.of(response)
 
     def lost(self, error: httpx.TransportError) -> None:

@@ -5,11 +5,15 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import pandas as pd
 import polars as pl
 import pytest
 
-from livegraft import AsyncClient, AsyncModel, Client, File, Model, ServerError, Unreachable
+from livegraft import AsyncClient, AsyncModel, Client, File, LivegraftError, Model, ServerError, Unreachable
+from livegraft.exchange import Connection
+from livegraft.intake.errors import Unavailable
+from livegraft.service.http.replies import JsonReply, reply_to_error
 
 ROWS = [{"t": t, "x": t * 7 % 11, "y": 2.0 * (t * 7 % 11) + 1} for t in range(300)]
 
@@ -26,9 +30,12 @@ def model(client, name):
 
 
 @pytest.fixture
-def lossy(server):
-    """A client behind a proxy that passes every request on, and loses every other reply to a POST."""
-    posts = []
+def lossy(server, request):
+    """A client behind a proxy that passes every request on, and loses every other reply to a POST.
+
+    It then hangs up, or answers with the status that is the fixture's parameter.
+    """
+    posts, status = [], getattr(request, "param", None)
 
     class Proxy(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -37,6 +44,8 @@ def lossy(server):
             if self.command == "POST":
                 posts.append(self.path)
                 if len(posts) % 2:
+                    if status:
+                        self.send_error(status)
                     return
             self.send_response_only(reply.status_code)
             self.end_headers()
@@ -60,6 +69,7 @@ def test_learns_in_chunks_and_predicts(model, make):
     assert values == pytest.approx([3, 17], abs=0.2)
 
 
+@pytest.mark.parametrize("lossy", [None, 503], indirect=True)
 def test_a_lost_reply_is_retried_and_no_row_is_learned_twice(model, lossy):
     client, posts = lossy
     assert client.model(model.name).learn(ROWS, chunk_rows=100)["learned"] == 300
@@ -67,12 +77,24 @@ def test_a_lost_reply_is_retried_and_no_row_is_learned_twice(model, lossy):
     assert model.status()["rows_learned"] == 300
 
 
+@pytest.mark.parametrize("lossy", [None, 502, 503], indirect=True)
 def test_a_swap_whose_reply_is_lost_is_not_repeated(model, lossy):
     client, posts = lossy
     model.learn(ROWS)
-    with pytest.raises(Unreachable):
+    with pytest.raises(LivegraftError):
         client.model(model.name).swap(add=["y[7]"])
     assert len(posts) == 1
+
+
+def test_a_swap_that_the_server_itself_puts_off_is_repeated():
+    replies = [JsonReply({"version": 2}), reply_to_error(Unavailable("the disk is full"))]
+
+    def answer(request):
+        reply = replies.pop()
+        return httpx.Response(reply.status_code, headers=reply.raw_headers, content=reply.body)
+
+    http = httpx.Client(base_url="http://localhost", transport=httpx.MockTransport(answer))
+    assert Model(Connection(http, retries=1), "m").swap(add=["y[7]"]) == {"version": 2}
 
 
 def test_a_bad_row_is_numbered_across_chunks(model):
