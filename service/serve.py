@@ -6,11 +6,12 @@ from collections.abc import Callable
 from ipaddress import ip_address
 from pathlib import Path
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from livegraft.intake.errors import Refused
 
+_PORT = 8000
 _FITS_A_HEADER = re.compile(r"[!-~]*")
 
 
@@ -22,13 +23,19 @@ class ServeOptions(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=0, le=65535)
+    port: int = Field(default=_PORT, ge=0, le=65535)
     data: Path = Path("livegraft-data")
     # None is one fewer than the cores.
     evolvers: int | None = Field(default=None, ge=0, le=256)
     scheduler: str | None = None
     token: SecretStr = SecretStr("")
     read_token: SecretStr = SecretStr("")
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _without_service_link(cls, port: object) -> object:
+        """Kubernetes sets LIVEGRAFT_PORT to the address of a Service named livegraft, which is not meant for us."""
+        return _PORT if isinstance(port, str) and port.startswith("tcp://") else port
 
 
 def serve(options: ServeOptions, on_ready: Callable[[str], None] | None = None) -> None:

@@ -14,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+_NOT_ON_WINDOWS = "fcntl", "resource", "uvloop"
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "On this machine": (local.demo, local.serve, backtest.backtest, local.sample, local.compile_),
     "With a server": remote.COMMANDS,
@@ -30,6 +31,10 @@ def run() -> None:
         message, code = error.format_message(), error.exit_code
     except Refused as error:
         message, code = str(error), 1
+    except ModuleNotFoundError as error:
+        if error.name not in _NOT_ON_WINDOWS:
+            raise
+        message, code = "this command needs Linux or macOS: on Windows, run it in WSL or Docker", 1
     except OSError as error:
         message, code = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
     note(f"error: {message}")

@@ -27,9 +27,9 @@ def run_round(window: Any, request: Any, address: str) -> Any:
     workers = _responsive(client)[:MAX_SHARDS]
     if not workers:
         raise ConnectionError(f"the scheduler at {address} has no workers")
-    # Tasks name the window by its key, so it travels to each worker once.
-    [shared] = client.scatter([window], workers=workers, broadcast=True, hash=False)
-    [asked] = client.scatter([request], workers=workers, broadcast=True, hash=False)
+    # Tasks name the window by its key, so each worker fetches it once. Dask's `broadcast` would race with its own
+    # memory manager, which drops the copies that no task needs yet.
+    shared, asked = client.scatter([window, request], workers=workers[:1], hash=False)
     anywhere = {"allow_other_workers": True, "pure": False}
     findings = [
         client.submit(explore, shared, asked, shard, len(workers), workers=[worker], **anywhere)

@@ -39,6 +39,11 @@ def test_options_come_from_the_environment_and_hide_tokens(monkeypatch):
     assert "secret" not in repr(options)
 
 
+def test_the_link_that_kubernetes_sets_for_a_service_is_no_port(monkeypatch):
+    monkeypatch.setenv("LIVEGRAFT_PORT", "tcp://10.0.0.1:80")
+    assert (ServeOptions().port, ServeOptions(port=9000).port) == (8000, 9000)
+
+
 def test_ctrl_c_ends_it_quietly(start_server):
     server = start_server()
     server.process.send_signal(signal.SIGINT)

@@ -58,6 +58,8 @@ async def test_the_search_outlives_a_worker_and_the_scheduler(open_host, dask):
         await evolves(host, "on two workers")
         executed = await client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert len(executed) == 2 and all(executed.values())
+        fetched = (await client.run(received)).values()
+        assert any(key.startswith("Window") for keys in fetched for key in keys)
         assert await events_of(host, "evolver_error", "on two workers") == []
 
     workers[0].kill()
