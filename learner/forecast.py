@@ -9,7 +9,7 @@ from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Step
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
-from livegraft.learner.answers import Answers
+from livegraft.learner.answers import Answers, Asked
 from livegraft.learner.forecasting.blend import Blend, margins, tethered
 from livegraft.learner.forecasting.calibration import Calibration
 from livegraft.learner.forecasting.direct import REACH, Questions, direct, predictors
@@ -17,7 +17,6 @@ from livegraft.learner.forecasting.future import Future, future_of_rows, future_
 from livegraft.learner.forecasting.rollout import Rollout
 from livegraft.learner.forecasting.series import unroll
 from livegraft.learner.lineage import Lineage
-from livegraft.learner.scoring import with_bounds
 from livegraft.learner.timeline import Stream
 from livegraft.learner.track import Track
 
@@ -39,19 +38,20 @@ def forecast(
     streams: list[str] | None,
     rows: Batch | None,
     fill: bool,
-    coverage: float,
+    wanted: Asked,
     lineage: Lineage,
     calibration: Calibration,
 ) -> tuple[list[str | None], Numbers, list[int], Numbers]:
     """The stream, time, horizon and answer of each row. Any thread may call it between two writes."""
     future = future_of_steps(track, steps or 1, streams, fill) if rows is None else future_of_rows(track, rows, fill)
+    wanted.check(track.schema, len(future.stream_indexes))
     rollout = Rollout(track.engine, track.line.delay)
-    table = np.empty((len(future.stream_indexes), track.line.classes or 3))
+    table = np.empty((len(future.stream_indexes), track.line.classes or wanted.width))
     for part in _parts(future):
         taken, firsts = future.steps(track, part), np.flatnonzero(future.horizons[part] == 1)
         stream_indexes, own = future.stream_indexes[part].astype(np.intp), table[part]
         answers = rollout.run(track.history, stream_indexes[firsts], taken, firsts)
-        own[:] = answers if track.line.classes else with_bounds(track.scoring, taken, answers, coverage)
+        own[:] = answers if track.line.classes else track.with_bounds(taken, answers, wanted)
         aheads = (taken[:, Step.SLOT] - track.line.streams[stream_indexes, Stream.SLOT]).astype(np.intp)
         # The next step is a plain prediction, and so is every row that is independent of the one before.
         later = np.flatnonzero((aheads > 1) & track.scales.is_ordered & track.scales.target.is_known)
@@ -61,7 +61,7 @@ def forecast(
         if track.line.classes:
             own[later] = _classes(blends, own[later], aheads[later])
         else:
-            own[later] = _numbers(track, blends, taken[later], own[later], aheads[later], coverage)
+            own[later] = _numbers(track, blends, taken[later], own[later], aheads[later], wanted)
     asked = np.argsort(future.places)
     names = [track.stream_index.names[stream_index] for stream_index in future.stream_indexes[asked].tolist()]
     return names, future.times[asked], future.horizons[asked].tolist(), table[asked]
@@ -86,9 +86,7 @@ def _classes(blends: list[Blend], chances: Numbers, aheads: Rows) -> Numbers:
     return chances
 
 
-def _numbers(
-    track: Track, blends: list[Blend], steps: Numbers, table: Numbers, aheads: Rows, coverage: float
-) -> Numbers:
+def _numbers(track: Track, blends: list[Blend], steps: Numbers, table: Numbers, aheads: Rows, wanted: Asked) -> Numbers:
     """`table` holds the rollout, with the intervals of one step."""
     stream_indexes, streams = np.unique(steps[:, Step.STREAM_INDEX].astype(np.intp), return_inverse=True)
     length, target = min(track.history.shape[1], REACH + track.line.delay), track.scales.target
@@ -97,15 +95,17 @@ def _numbers(
     )
     values = tethered(table[:, 0], steps, series, streams, aheads, target)
     # Until there are rehearsals to go by, errors are taken to add up as a random walk's do.
-    reach = (table[:, 2] - table[:, 0]) * np.sqrt((aheads + track.line.delay) / (1 + track.line.delay))
+    reach = (table[:, 1:] - table[:, :1]) * np.sqrt((aheads + track.line.delay) / (1 + track.line.delay))[:, None]
     waits = _waits(track, stream_indexes)[streams]
     for blend, rows in _owners(blends, aheads):
         asked = Questions(streams[rows], length - 1 - waits[rows], waits[rows], aheads[rows])
         bands = blend.bands(asked.aheads)
         straight = direct(predictors(series, asked, blend.seasons, blend.furthest), blend.weights[bands])
         values[rows] += (1 - blend.shares[bands]) * np.nan_to_num(straight - values[rows])
-        reach[rows] = margins(track.scoring, steps[rows], values[rows]) * blend.widths(asked.aheads, coverage)
-    return np.stack([values, values - reach, values + reach], axis=1)
+        usual = margins(track.scoring, steps[rows], values[rows])
+        for column, side in enumerate(2 * wanted.chances - 1):
+            reach[rows, column] = np.sign(side) * usual * blend.widths(asked.aheads, abs(side)) if side else 0
+    return track.support.finish(np.column_stack([values, values[:, None] + reach]), wanted.chances)
 
 
 def _waits(track: Track, stream_indexes: Rows) -> Rows:

@@ -48,7 +48,7 @@ class ForecastScores:
         unknown = np.full(len(rows), np.nan)
         future = Batch(history.schema, history.values[rows], unknown, history.times[rows], rows, streams)
         try:
-            table, classes = model.forecast(None, None, future, fill=True).answers
+            table, classes, _ = model.forecast(None, None, future, fill=True).answers
         except Refused:  # The stream goes back in time here.
             return
         scores = (_of_numbers if classes is None else _of_classes)(table, truths, stream[Stream.LAST])

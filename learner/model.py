@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from livegraft.builder.calendar import default_horizon
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.builder.subnet import Subnet
@@ -23,13 +24,12 @@ from livegraft.intake.batch import Batch, Rejected, Schema
 from livegraft.intake.errors import Conflict, NotFound
 from livegraft.intake.settings import Settings
 from livegraft.learner import snapshot, swaps, views
-from livegraft.learner.answers import Answers, answers_of
+from livegraft.learner.answers import USUAL, Answers, Asked, answers_of
 from livegraft.learner.drift import Watcher
 from livegraft.learner.forecast import Forecast, forecast
 from livegraft.learner.forecasting.calibration import Calibration
 from livegraft.learner.graft import Graft
 from livegraft.learner.ids import Ids, Plan
-from livegraft.learner.intervals import USUAL_COVERAGE
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.metrics import RECENT_LABELS, Curve, losses
 from livegraft.learner.search import Job, Search
@@ -82,6 +82,11 @@ class Model:
     def subnets(self) -> tuple[Subnet, ...]:
         return self.track.engine.network.subnets
 
+    @property
+    def horizon(self) -> int:
+        """How many steps ahead matter."""
+        return default_horizon(self.track.scales.step * self.schema.has_calendar)
+
     def configure(self, frozen: bool | None = None, effort: float | None = None) -> None:
         self.frozen = self.frozen if frozen is None else frozen
         if effort is not None and effort != self.settings.effort:
@@ -102,7 +107,7 @@ class Model:
     def learn(self, batch: Batch, skip: bool = False) -> Learned:
         plan = None if batch.ids is None else self.ids.plan(batch, self.rows, is_learning=True, skip=skip)
         self._begin(batch, plan)
-        answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL_COVERAGE), batch.schema)
+        answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL.coverage), batch.schema)
         taken, repeats, rejected = ~np.isnan(batch.labels), np.zeros(len(batch), np.bool_), batch.rejected
         if plan is not None:
             taken &= plan.roles >= ADVANCES
@@ -110,23 +115,24 @@ class Model:
             rejected = tuple(sorted([*rejected, *plan.rejected], key=lambda each: each.row))
         return Learned(int(np.count_nonzero(taken)), int(np.count_nonzero(repeats)), rejected, answers, taken, repeats)
 
-    def predict(self, batch: Batch, coverage: float = USUAL_COVERAGE) -> Answers:
+    def predict(self, batch: Batch, asked: Asked = USUAL) -> Answers:
         """Only reads, unless the batch has ids."""
         track = self.track
+        asked.check(batch.schema, len(batch.times))
         if batch.ids is None:
-            return answers_of([track.peek(batch, coverage)], track.schema)
+            return answers_of([track.peek(batch, asked)], track.schema, asked)
         plan, tables, start = self.ids.plan(batch, self.rows, is_learning=False, skip=False), [], 0
         self._begin(batch, plan)
         # A row without an id is answered after the rows before it, as it would be in a batch of its own.
         for has_ids, run in itertools.groupby(batch.ids, bool):
             stop = start + len(list(run))
             if has_ids:
-                self._write(batch, start, stop, plan, coverage)
-                tables.append(track.served(plan.positions[start:stop]))
+                self._write(batch, start, stop, plan, asked.coverage)
+                tables.append(track.served(plan.positions[start:stop], asked))
             else:
-                tables.append(track.peek(batch.slice(start, stop), coverage))
+                tables.append(track.peek(batch.slice(start, stop), asked))
             start = stop
-        return answers_of(tables, batch.schema)
+        return answers_of(tables, batch.schema, asked)
 
     def forecast(
         self,
@@ -134,14 +140,14 @@ class Model:
         streams: list[str] | None,
         rows: Batch | None,
         fill: bool,
-        coverage: float = USUAL_COVERAGE,
+        asked: Asked = USUAL,
     ) -> Forecast:
         """Only reads."""
         names, times, horizons, table = forecast(
-            self.track, steps, streams, rows, fill, coverage, self.lineage, self._calibration
+            self.track, steps, streams, rows, fill, asked, self.lineage, self._calibration
         )
         shown = [name if self.settings.stream else None for name in names]
-        return Forecast(shown, times, horizons, answers_of([table], self.schema))
+        return Forecast(shown, times, horizons, answers_of([table], self.schema, asked))
 
     def _begin(self, batch: Batch, plan: Plan | None) -> None:
         track, default = self.track, batch.default_label

@@ -20,6 +20,7 @@ from livegraft.learner.intervals import (
     reach,
 )
 from livegraft.learner.ring import at
+from livegraft.learner.support import Support, confine, note_label
 
 _MAX_MISS = 1e150
 # Its multiples fall in step with no season.
@@ -37,6 +38,7 @@ class Served:
 class Scoring(NamedTuple):
     served: Numbers  # a ring
     intervals: Intervals
+    support: Support
     # [previous class plus one, class]: how often each has followed each, for the baseline.
     successions: Numbers
     watcher: Numbers
@@ -53,15 +55,37 @@ def _bound(scoring: Scoring, step: Numbers, value: float, spans: float, bounds: 
     expected = min(expected_error(scoring.intervals, stream_index, value, level, phase), _MAX_MISS)
     margin = min(spans * expected, _MAX_MISS)
     bounds[0], bounds[1], bounds[2] = value, value - margin, value + margin
+    confine(scoring.support, bounds[:3])
     return expected, level, phase
 
 
+@inline
+def _spread(scoring: Scoring, value: float, expected: float, chances: Numbers, row: Numbers) -> None:
+    row[0] = value
+    for index in range(len(chances)):
+        margin = min(reach(scoring.intervals, abs(2 * chances[index] - 1)) * expected, _MAX_MISS)
+        row[1 + index] = value + math.copysign(margin, chances[index] - 0.5)
+    confine(scoring.support, row)
+
+
 @kernel
-def with_bounds(scoring: Scoring, steps: Numbers, answers: Numbers, coverage: float) -> Numbers:
+def with_bounds(scoring: Scoring, steps: Numbers, answers: Numbers, chances: Numbers) -> Numbers:
     """For numbers that will not be scored."""
-    table, spans = np.empty((len(steps), 3)), reach(scoring.intervals, coverage)
+    table = np.empty((len(steps), 1 + len(chances)))
     for t in range(len(steps)):
-        _bound(scoring, steps[t], answers[t, 0], spans, table[t])
+        expected = _bound(scoring, steps[t], answers[t, 0], 0.0, table[t])[0]
+        _spread(scoring, answers[t, 0], expected, chances, table[t])
+    return table
+
+
+@kernel
+def quantiles_of(scoring: Scoring, served: Numbers, chances: Numbers) -> Numbers:
+    """Numbers as they were served, and then their quantiles."""
+    table = np.empty((len(served), 1 + len(chances)))
+    for t in range(len(served)):
+        _spread(scoring, served[t, Served.ANSWER], served[t, Served.EXPECTED], chances, table[t])
+        for column in range(3):
+            table[t, column] = served[t, Served.ANSWER + column]
     return table
 
 
@@ -116,6 +140,7 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     ratio = min(miss / own[USUAL], 1e3) if own[USUAL] > 0 else 1.0
     is_settled = own[COUNT] > 8 and own[USUAL] > 0
     own[USUAL] += max(0.002, 2 / (own[COUNT] + 1)) * ((min(miss, 20 * own[USUAL]) if is_settled else miss) - own[USUAL])
+    note_label(scoring.support, label[Label.VALUE])
     return ratio if is_settled else 1.0
 
 
@@ -150,6 +175,8 @@ def score(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers, c
                 else:
                     loss, is_watched = _score_number(scoring, served, label), _is_watched(label)
                 drifts += scoring.is_ordered and is_watched and watch(scoring.watcher, loss, label)
+            elif not scoring.classes:
+                note_label(scoring.support, label[Label.VALUE])
             arrived += 1
         else:
             _keep(scoring, steps[t], answers[t], coverage, table[t])

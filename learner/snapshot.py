@@ -8,7 +8,7 @@ import numpy as np
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.engine import Engine
-from livegraft.builder.entries import NOBODY
+from livegraft.builder.entries import NOBODY, Label
 from livegraft.builder.network import MAX_SUBNETS, Network
 from livegraft.builder.scales import Scales
 from livegraft.builder.spec import FORMAT as SPEC_FORMAT
@@ -107,6 +107,7 @@ def _shared(track: Track) -> dict[str, Any]:
         "tables": track.engine.frame.tables,
         "factors": scoring.intervals.factors,
         "histogram": scoring.intervals.histogram,
+        "support": scoring.support.seen,
         "successions": scoring.successions,
         "watcher": scoring.watcher,
     }
@@ -155,6 +156,10 @@ def _check_labels(labels: Numbers, schema: Schema) -> None:
 
 def _load_rows(model: "Model", tree: Any) -> None:
     track, schema = model.track, model.schema
+    if "support" not in tree["shared"]:
+        for labels in tree["log"]["labels"]:
+            track.support.note(array_of(labels, np.float64, (None, None))[:, Label.VALUE])
+        tree["shared"]["support"] = track.support.seen.copy()
     for part, arrays in (("by_lane", _by_stream(track)), ("shared", _shared(track))):
         for name, array in arrays.items():
             fill(array, tree[part][name])

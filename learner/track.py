@@ -18,13 +18,15 @@ from livegraft.builder.scales import Scales
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.limits import MAX_STREAMS
 from livegraft.intake.settings import Settings
+from livegraft.learner.answers import Asked
 from livegraft.learner.drift import Watcher
 from livegraft.learner.intervals import blank_intervals
 from livegraft.learner.log import Log
 from livegraft.learner.ring import enlarged, room_for
 from livegraft.learner.scaling import expected_ranges
-from livegraft.learner.scoring import Scoring, Served, score, with_bounds
+from livegraft.learner.scoring import Scoring, Served, quantiles_of, score, with_bounds
 from livegraft.learner.stream_index import StreamIndex
+from livegraft.learner.support import Support
 from livegraft.learner.timeline import ADVANCES, AWAITS, Clock, Stream, Ticket, Timeline, advance, describe
 
 DEFAULT_LABEL_WINDOW = 200_000
@@ -62,9 +64,8 @@ class Track:
             classes=0,
         )
         served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
-        self.scoring = Scoring(
-            served, blank_intervals(stream_indexes), np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered
-        )
+        intervals, support = blank_intervals(stream_indexes), Support.blank(None)
+        self.scoring = Scoring(served, intervals, support, np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered)
         # As the clock has it, but only once the log has caught up, so that another thread may read it.
         self.awaited_from = 0
         self.install(self.engine)
@@ -72,6 +73,10 @@ class Track:
     @property
     def scales(self) -> Scales:
         return self.engine.network.scales
+
+    @property
+    def support(self) -> Support:
+        return self.scoring.support
 
     @property
     def rows(self) -> int:
@@ -115,16 +120,21 @@ class Track:
             time_step=scales.step,
         )
 
-    def peek(self, batch: Batch, coverage: float) -> Numbers:
+    def peek(self, batch: Batch, asked: Asked) -> Numbers:
         stream_indexes = self.stream_index.find(batch.streams, len(batch.times))
         steps = _describe(self.line, stream_indexes, _plain(batch.times), _plain(batch.values))
         answers = self.engine.peek(self.history, steps)
-        return answers if self.line.classes else _with_bounds(self.scoring, steps, answers, coverage)
+        return answers if self.line.classes else self.with_bounds(steps, answers, asked)
 
-    def served(self, positions: list[int]) -> Numbers:
+    def with_bounds(self, steps: Numbers, answers: Numbers, asked: Asked) -> Numbers:
+        """The finished table for the engine's answers, each taken as its stream's next row."""
+        return _with_bounds(self.scoring, steps, answers, asked.chances)
+
+    def served(self, positions: list[int], asked: Asked) -> Numbers:
         """The answers that were given to these steps."""
         ring = self.scoring.served
-        return ring.take([position % len(ring) for position in positions], axis=0)[:, Served.ANSWER :]
+        served = ring.take([position % len(ring) for position in positions], axis=0)
+        return quantiles_of(self.scoring, served, asked.chances) if asked.levels else served[:, Served.ANSWER :]
 
     def advance(
         self, batch: Batch, start: int, roles: NDArray[np.int64], coverage: float, keep_from: int

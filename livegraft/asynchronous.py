@@ -84,11 +84,17 @@ class AsyncModel(calls.Named):
     import_ = _method(calls.import_)
 
     @overload
-    async def predict(self, rows: Row, *, coverage: float | None = None) -> Prediction: ...
+    async def predict(
+        self, rows: Row, *, coverage: float | None = None, quantiles: calls.Levels = None
+    ) -> Prediction: ...
     @overload
-    async def predict(self, rows: ManyRows | File, *, coverage: float | None = None) -> list[Prediction]: ...
-    async def predict(self, rows: Rows | File, *, coverage: float | None = None) -> Prediction | list[Prediction]:
-        return await _run(self, calls.predict(self, rows, coverage))
+    async def predict(
+        self, rows: ManyRows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+    ) -> list[Prediction]: ...
+    async def predict(
+        self, rows: Rows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+    ) -> Prediction | list[Prediction]:
+        return await _run(self, calls.predict(self, rows, coverage, quantiles))
 
     def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         return _follow(self, self.name, after)

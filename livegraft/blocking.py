@@ -79,12 +79,16 @@ class Model(calls.Named):
     import_ = _method(calls.import_)
 
     @overload
-    def predict(self, rows: Row, *, coverage: float | None = None) -> Prediction: ...
+    def predict(self, rows: Row, *, coverage: float | None = None, quantiles: calls.Levels = None) -> Prediction: ...
     @overload
-    def predict(self, rows: ManyRows | File, *, coverage: float | None = None) -> list[Prediction]: ...
-    def predict(self, rows: Rows | File, *, coverage: float | None = None) -> Prediction | list[Prediction]:
+    def predict(
+        self, rows: ManyRows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+    ) -> list[Prediction]: ...
+    def predict(
+        self, rows: Rows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+    ) -> Prediction | list[Prediction]:
         """One prediction for a dict, and a list for anything else."""
-        return _run(self, calls.predict(self, rows, coverage))
+        return _run(self, calls.predict(self, rows, coverage, quantiles))
 
     def events(self, after: int = 0) -> Generator[Event, None, None]:
         """Its events after this id, then new ones as they come. Reconnects and resumes."""

@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
@@ -17,6 +17,7 @@ from livegraft.rows import CHUNK_ROWS, File, Rows, as_dicts, chunks
 
 P = ParamSpec("P")
 S = TypeVar("S", bound="Server")
+Levels = Iterable[float] | None
 
 _ROW_NUMBER = re.compile(r"^row (\d+)")
 
@@ -93,11 +94,14 @@ def learn(
     return total
 
 
-def predict(model: Named, rows: Rows | File, coverage: float | None) -> Plan[Prediction | list[Prediction]]:
+def predict(
+    model: Named, rows: Rows | File, coverage: float | None, quantiles: Levels
+) -> Plan[Prediction | list[Prediction]]:
     predictions: list[Prediction] = []
+    query = _spread(coverage, quantiles)
     for body, _ in (yield from _bodies_in_order(model, rows, CHUNK_ROWS, learns=False)):
         headers = {"Content-Type": body.content_type}
-        call = Call("POST", model.path("/predict"), body.content, {"coverage": coverage}, headers)
+        call = Call("POST", model.path("/predict"), body.content, query, headers)
         predictions += _predictions((yield from _ask_of_chunk(model, call, len(predictions))))
     return predictions[0] if isinstance(rows, Mapping) else predictions
 
@@ -110,9 +114,10 @@ def forecast(
     rows: Rows | File | None = None,
     fill: Literal["last"] | None = None,
     coverage: float | None = None,
+    quantiles: Levels = None,
 ) -> Plan[list[Prediction]]:
     """The next `steps` of each stream, or one step for each of `rows`, which hold the future inputs."""
-    path, query = model.path("/forecast"), {"coverage": coverage, "fill": fill}
+    path, query = model.path("/forecast"), {**_spread(coverage, quantiles), "fill": fill}
     if isinstance(rows, File):
         if steps is not None or streams is not None:
             raise ValueError("a file of future rows sets the steps and streams: give one or the other")
@@ -122,6 +127,11 @@ def forecast(
         body = _given(steps=steps, streams=streams, rows=None if rows is None else as_dicts(rows))
         call = Call("POST", path, body, query)
     return _predictions((yield from model.connection.ask(call)))
+
+
+def _spread(coverage: float | None, quantiles: Levels) -> Json:
+    levels = [] if quantiles is None else [repr(float(level)) for level in quantiles]
+    return {"coverage": coverage, "quantiles": ",".join(levels) or None}
 
 
 def network(model: Named) -> Plan[Json]:

@@ -15,6 +15,8 @@ class Prediction(TypedDict):
     version: int
     lower: NotRequired[float | None]
     upper: NotRequired[float | None]
+    # By level, such as "0.5", if any were asked for.
+    quantiles: NotRequired[dict[str, float | None]]
     probabilities: NotRequired[dict[str, float]]
     # In forecasts.
     stream: NotRequired[str | None]

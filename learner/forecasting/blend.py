@@ -12,11 +12,12 @@ from livegraft.builder.entries import FLOOR, Label, Step
 from livegraft.builder.scales import Target
 from livegraft.evolver.window import Rows
 from livegraft.intake.limits import MAX_FORECAST_STEPS
+from livegraft.learner.answers import USUAL
 from livegraft.learner.forecasting.direct import Column, direct, fitted_weights, predictors
 from livegraft.learner.forecasting.rehearsal import Past, Rehearsed, rehearse
 from livegraft.learner.forecasting.series import Series, seasons_of
-from livegraft.learner.intervals import USUAL_COVERAGE
 from livegraft.learner.scoring import Scoring, with_bounds
+from livegraft.learner.support import Seen, Support
 from livegraft.learner.track import Track
 
 # The edges of the bands. Each row is a range that is learned when a forecast first reaches into it.
@@ -65,9 +66,12 @@ class Blend(NamedTuple):
         return np.asarray(ratios[self.bands(aheads)] * np.sqrt(np.maximum(aheads / self.tops[-1], 1)))
 
 
+_ANY = Support(np.ones(Seen.WIDTH), np.nan, np.nan)
+
+
 def margins(scoring: Scoring, steps: Numbers, values: Numbers) -> Numbers:
     """How far the usual interval of one step would reach to each side of these values."""
-    table = with_bounds(scoring, steps, values.reshape(-1, 1), USUAL_COVERAGE)
+    table = with_bounds(scoring._replace(support=_ANY), steps, values.reshape(-1, 1), USUAL.chances)
     return np.asarray(table[:, 2] - table[:, 0])
 
 

@@ -32,6 +32,7 @@ Table = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSO
 Url = Annotated[str, typer.Option("--url", metavar="URL", envvar="LIVEGRAFT_URL", help="The server.")]
 Token = Annotated[str | None, typer.Option(metavar="T", envvar="LIVEGRAFT_TOKEN", help="Its token.")]
 Coverage = Annotated[float | None, typer.Option(metavar="P", help="Of the intervals; 0.9 by default.")]
+Quantiles = Annotated[str | None, typer.Option(metavar="P,P", help="Also give these, such as 0.1,0.5,0.9.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -65,6 +66,7 @@ def predict(
     name: Name,
     file: Table,
     coverage: Coverage = None,
+    quantiles: Quantiles = None,
     as_json: AsJson = False,
     url: Url = _URL,
     token: Token = None,
@@ -72,7 +74,7 @@ def predict(
     """Print a prediction for each row of a file, as CSV."""
     table = _read(file)
     with _connected(url, token) as client, progress(f"Predicting {file.name}"):
-        predictions = client.model(name).predict(table, coverage=coverage)
+        predictions = client.model(name).predict(table, coverage=coverage, quantiles=_levels(quantiles))
     _print(predictions, as_json)
 
 
@@ -85,6 +87,7 @@ def forecast(
         Literal["last"] | None, typer.Option(metavar="last", help="Hold inputs at their last values.")
     ] = None,
     coverage: Coverage = None,
+    quantiles: Quantiles = None,
     as_json: AsJson = False,
     url: Url = _URL,
     token: Token = None,
@@ -94,8 +97,17 @@ def forecast(
     steps = 1 if steps is None and not rows else steps
     with _connected(url, token) as client, progress("Forecasting"):
         model = client.model(name)
-        predictions = model.forecast(steps, streams=stream or None, rows=table, fill=fill, coverage=coverage)
+        predictions = model.forecast(
+            steps, streams=stream or None, rows=table, fill=fill, coverage=coverage, quantiles=_levels(quantiles)
+        )
     _print(predictions, as_json)
+
+
+def _levels(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(level) for level in text.split(",")]
+    except ValueError:
+        raise Refused("--quantiles: give levels with commas between them, such as 0.1,0.5,0.9") from None
 
 
 def watch(

@@ -12,7 +12,7 @@ import numpy as np
 from livegraft.intake.batch import Schema
 from livegraft.intake.errors import Forbidden
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import Answers
+from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.forecast import Forecast
 from livegraft.learner.model import Model
 from livegraft.service.host.entries import Configure
@@ -61,7 +61,7 @@ class HostedModel:
         return reply
 
     async def predict(
-        self, rows: Rows, size: int, coverage: float = 0.9, *, may_write: bool = True
+        self, rows: Rows, size: int, asked: Asked = USUAL, *, may_write: bool = True
     ) -> tuple[int, Answers]:
         """The answers, and the one version that gave them. Rows with `_id` make it a write."""
         model = self._access.shown or await self._access.readable()
@@ -72,18 +72,19 @@ class HostedModel:
             batch = await asyncio.to_thread(rows, model.settings, schema)
             model = await self._access.readable()
         count = len(batch)
+        asked.check(batch.schema, count)
         if batch.ids is not None:
             if not may_write:
                 raise Forbidden("a prediction with `_id` changes the model, and this token may only read")
-            version, answers = await self._writes.predict(batch, schema, rows, coverage)
+            version, answers = await self._writes.predict(batch, schema, rows, asked)
             was_turned_round = batch.numbers[0] > batch.numbers[-1]
             return version, answers._replace(table=answers.table[::-1]) if was_turned_round else answers
         if model.schema is not schema or count > self._predict_pace.inline_rows:
             self._access.admit()
-            return await self.writer.to_the_end(self._predict_many(unless_grown(batch, schema, rows), coverage))
+            return await self.writer.to_the_end(self._predict_many(unless_grown(batch, schema, rows), asked))
         if count == 1:
-            return model.version, model.predict(batch, coverage)
-        answers, seconds = timed(model.predict, batch, coverage)
+            return model.version, model.predict(batch, asked)
+        answers, seconds = timed(model.predict, batch, asked)
         self._predict_pace.note(count, seconds)
         return model.version, answers
 
@@ -93,13 +94,13 @@ class HostedModel:
         streams: list[str] | None,
         rows: Rows | None,
         fill: bool,
-        coverage: float = 0.9,
+        asked: Asked = USUAL,
     ) -> tuple[int, Forecast]:
         """The forecast, and the one version that gave it. Writers wait for it; predictions do not."""
 
         def compute(model: Model) -> Forecast:
             batch = None if rows is None else rows(model.settings, model.schema)
-            return model.forecast(steps, streams, batch, fill, coverage)
+            return model.forecast(steps, streams, batch, fill, asked)
 
         return await self._read_in_thread(lambda model: (model.version, compute(model)))
 
@@ -161,13 +162,11 @@ class HostedModel:
         self._access.admit()
         return await self.writer.to_the_end(swap_by_plan(self.writer, make_plan))
 
-    async def _predict_many(self, rows: Rows, coverage: float) -> tuple[int, Answers]:
+    async def _predict_many(self, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """Writers wait, so that all slices see one network."""
         async with self.writer.holding(to_write=False) as model:
             batch = await asyncio.to_thread(rows, model.settings, model.schema)
-            parts, _ = await in_slices(
-                self.writer, self._predict_pace, batch, lambda part: model.predict(part, coverage)
-            )
+            parts, _ = await in_slices(self.writer, self._predict_pace, batch, lambda part: model.predict(part, asked))
             return model.version, parts[0]._replace(table=np.concatenate([each.table for each in parts]))
 
     def _search_state(self, model: Model) -> str:

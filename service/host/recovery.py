@@ -11,6 +11,7 @@ import msgspec
 from livegraft.evolver.challenger import Challenger
 from livegraft.intake.errors import Refused
 from livegraft.intake.settings import Settings
+from livegraft.learner.answers import Asked
 from livegraft.learner.codec import unpack
 from livegraft.learner.graft import Graft
 from livegraft.learner.model import Model
@@ -103,7 +104,7 @@ class _Replay:
                 if entry.key is not None and entry.receipt is not None:
                     self._state.receipts.add(entry.key, entry.receipt)
             case entries.Predict():
-                model.predict(entries.rows_from_tree(self._tree(entry.rows), model.schema), entry.coverage)
+                model.predict(entries.rows_from_tree(self._tree(entry.rows), model.schema), Asked(entry.coverage))
             case entries.Configure():
                 model.configure(entry.frozen, entry.effort)
             case entries.BeginSwap():

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from livegraft.intake.batch import Batch, Rejected, Schema
-from livegraft.learner.answers import Answers
+from livegraft.learner.answers import Answers, Asked
 from livegraft.learner.codec import pack
 from livegraft.learner.model import Model
 from livegraft.service.host.entries import Learn, Predict, Receipt, rows_tree
@@ -45,7 +45,7 @@ class Writes:
         writer.access.admit()
         return await writer.to_the_end(self._learn_many(rows, skip, key))
 
-    async def predict(self, batch: Batch, converted_for: Schema, rows: Rows, coverage: float) -> tuple[int, Answers]:
+    async def predict(self, batch: Batch, converted_for: Schema, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """For rows of which some have an `_id`."""
         writer = self._writer
         writer.access.admit()
@@ -53,8 +53,8 @@ class Writes:
             if not writer.is_ready:
                 await writer.ready()
             if writer.model.schema is converted_for:
-                return await writer.pool.join(self._room_beside(batch), self._predict_few, batch, coverage)
-        return await writer.to_the_end(self._predict_many(unless_grown(batch, converted_for, rows), coverage))
+                return await writer.pool.join(self._room_beside(batch), self._predict_few, batch, asked)
+        return await writer.to_the_end(self._predict_many(unless_grown(batch, converted_for, rows), asked))
 
     def _room_beside(self, batch: Batch) -> int:
         """Rows that add to the schema cannot wait, as the next are converted for it."""
@@ -72,12 +72,12 @@ class Writes:
 
         return writer.commit(self._entry(packed, skip, key, whole), seconds), receipt_of
 
-    def _predict_few(self, batch: Batch, coverage: float) -> Applied[tuple[int, Answers]]:
+    def _predict_few(self, batch: Batch, asked: Asked) -> Applied[tuple[int, Answers]]:
         writer, model = self._writer, self._writer.model
         packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-        (table, classes), version = writer.change(model.predict, batch, coverage), model.version
-        commit = writer.commit(Predict(packed, coverage), self._pace.note(len(batch), perf_counter() - began))
-        return commit, lambda rows: (version, Answers(table[rows], classes))
+        answers, version = writer.change(model.predict, batch, asked), model.version
+        commit = writer.commit(Predict(packed, asked.coverage), self._pace.note(len(batch), perf_counter() - began))
+        return commit, lambda rows: (version, answers.part(rows))
 
     async def _learn_many(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
         writer = self._writer
@@ -101,16 +101,16 @@ class Writes:
             raise
         return _receipt(parts, model.version), seconds
 
-    async def _predict_many(self, rows: Rows, coverage: float) -> tuple[int, Answers]:
+    async def _predict_many(self, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """In one call, as only that is refused whole."""
         writer = self._writer
         async with writer.holding(to_write=True) as model:
             batch = await asyncio.to_thread(rows, model.settings, model.schema)
             async with writer.storage.records.staged(rows_tree(batch, model.schema)) as attachment:
-                answers, seconds = await writer.alone(timed, writer.change, model.predict, batch, coverage)
+                answers, seconds = await writer.alone(timed, writer.change, model.predict, batch, asked)
                 version, committed = (
                     model.version,
-                    writer.commit(Predict(None, coverage), seconds, attachment),
+                    writer.commit(Predict(None, asked.coverage), seconds, attachment),
                 )
         self._pace.note(len(batch), seconds)
         await committed

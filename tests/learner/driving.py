@@ -7,7 +7,7 @@ import numpy as np
 from livegraft.evolver.rounds import run_round
 from livegraft.intake.convert import convert_columns, convert_json
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import as_json
+from livegraft.learner.answers import Asked, as_json
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.model import Model
 
@@ -33,8 +33,8 @@ def served(model, rows):
     return learn(model, rows).answers.table[:, 0]
 
 
-def predict(model, rows, coverage=0.9):
-    return as_json(model.predict(batch_of(model, rows, "predict"), coverage))
+def predict(model, rows, coverage=0.9, levels=()):
+    return as_json(model.predict(batch_of(model, rows, "predict"), Asked(coverage, levels)))
 
 
 def swap(model, add=(), remove=()):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from livegraft.intake.errors import NotFound, Refused, TooLarge
 from livegraft.intake.limits import MAX_FORECAST_STEPS
 from livegraft.intake.times import format_times
+from livegraft.learner.answers import Asked
 from tests.learner.driving import (
     HOUR,
     NEW_YEAR,
@@ -45,7 +46,7 @@ def taught(rows, **options):
 
 
 def ahead(model, steps, streams=None, fill=False, coverage=0.9):
-    return model.forecast(steps, streams, None, fill, coverage).answers.table
+    return model.forecast(steps, streams, None, fill, Asked(coverage)).answers.table
 
 
 def given_rows(model, rows, fill=False):

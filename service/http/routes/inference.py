@@ -68,7 +68,7 @@ async def infer(call: Called, hosted: Hosted) -> JsonReply:
         stream = _stream_column(parameters.get("sequence_id"), columns, settings)
         return convert_columns(columns | stream, settings, schema, "predict")
 
-    version, answers = await hosted.predict(convert, len(call.body), query.coverage, may_write=call.may_write)
+    version, answers = await hosted.predict(convert, len(call.body), query.asked, may_write=call.may_write)
     reply: dict[str, Any] = {"model_name": hosted.name, "model_version": str(version)}
     if request.id is not None:
         reply["id"] = request.id

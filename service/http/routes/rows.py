@@ -13,7 +13,7 @@ from livegraft.intake.errors import Refused
 from livegraft.intake.json_rows import decode_json
 from livegraft.intake.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
 from livegraft.intake.times import format_times
-from livegraft.learner.answers import Answers, as_json, for_encoding
+from livegraft.learner.answers import as_json, for_encoding
 from livegraft.service.host.incoming import Rows
 from livegraft.service.http.call import Call, Called, Hosted, Name
 from livegraft.service.http.openapi import takes
@@ -56,10 +56,10 @@ async def predict(call: Called, name: Name, query: Annotated[requests.PredictQue
     """A row without `_id` changes nothing. One with a new `_id` advances its stream and awaits its label."""
     hosted = call.host.get(name)
     rows, size = Upload(call, "predict").readied(hosted.settings, hosted.schema)
-    version, answers = await hosted.predict(rows, size, query.coverage, may_write=call.may_write)
+    version, answers = await hosted.predict(rows, size, query.asked, may_write=call.may_write)
     if len(answers.table) <= _ENCODED_AT_ONCE:
         return JsonReply({"version": version, "predictions": for_encoding(answers)})
-    return await _long_reply(version, len(answers.table), lambda part: for_encoding(_some(answers, part)))
+    return await _long_reply(version, len(answers.table), lambda part: for_encoding(answers.part(part)))
 
 
 @router.post("/forecast", response_model=replies.Forecasts, openapi_extra=takes(requests.Forecast, or_file=True))
@@ -73,10 +73,10 @@ async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.Forec
         wanted, rows = await call.read(_forecast_request)
     streams = None if wanted.streams is None else [text_of(stream) for stream in wanted.streams]
     fill = "last" in (wanted.fill, query.fill)
-    version, found = await hosted.forecast(wanted.steps, streams, rows, fill, query.coverage)
+    version, found = await hosted.forecast(wanted.steps, streams, rows, fill, query.asked)
 
     def steps(part: slice) -> list[dict[str, Any]]:
-        predictions = as_json(_some(found.answers, part))
+        predictions = as_json(found.answers.part(part))
         times = format_times(found.times[part], hosted.settings, hosted.schema)
         places = zip(predictions, found.streams[part], times, found.horizons[part], strict=True)
         for prediction, stream, time, horizon in places:
@@ -102,10 +102,6 @@ def _forecast_request(body: bytes) -> tuple[requests.Forecast, Rows | None]:
             raise Refused("a forecast needs 'steps', or 'rows' with the future inputs")
         return wanted, None
     return wanted, lambda settings, schema: convert_json(rows, settings, schema, "forecast")
-
-
-def _some(answers: Answers, part: slice) -> Answers:
-    return Answers(answers.table[part], answers.classes)
 
 
 async def _long_reply(version: int, rows: int, predictions: Callable[[slice], list[Any]]) -> JsonReply:

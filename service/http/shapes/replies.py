@@ -69,6 +69,7 @@ class Prediction(BaseModel):
     value: Label | None = Field(description="Null before any label.")
     lower: float | None = None
     upper: float | None = None
+    quantiles: dict[str, float | None] | None = Field(default=None, description="By level, if any were asked for.")
     probabilities: dict[str, float] | None = None
 
 
@@ -162,6 +163,7 @@ class RecentRow(BaseModel):
     value: Label | None
     lower: float | None = None
     upper: float | None = None
+    quantiles: dict[str, float | None] | None = Field(default=None, description="By level, if any were asked for.")
     probability: float | None = Field(default=None, description="The probability given to the label.")
 
 

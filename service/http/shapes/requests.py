@@ -1,11 +1,14 @@
 """The bodies and queries of requests. A key that is not named here is refused."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, WithJsonSchema, field_validator
 
+from livegraft.intake.cells import number_of
 from livegraft.intake.limits import MAX_EFFORT, MAX_FILE_COLUMNS, MAX_FORECAST_STEPS, MAX_PAGE_ITEMS, MAX_STREAMS
 from livegraft.intake.settings import Value
+from livegraft.learner.answers import MAX_QUANTILES, Asked
 
 Version = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 Position = Annotated[int, Field(ge=0, lt=2**63)]
@@ -27,6 +30,29 @@ class LearnQuery(_Closed):
 
 class PredictQuery(_Closed):
     coverage: float = Field(default=0.9, gt=0, lt=1, description="The share of labels that intervals hold.")
+    quantiles: str | None = Field(
+        default=None, description="Levels between 0 and 1, with commas between them, such as `0.1,0.5,0.9`."
+    )
+
+    @field_validator("quantiles")
+    @classmethod
+    def _readable(cls, text: str | None) -> str | None:
+        _levels(text)
+        return text
+
+    @cached_property
+    def asked(self) -> Asked:
+        return Asked(self.coverage, _levels(self.quantiles))
+
+
+def _levels(text: str | None) -> tuple[float, ...]:
+    parts = [] if text is None else text.split(",", MAX_QUANTILES)
+    if len(parts) > MAX_QUANTILES:
+        raise ValueError(f"give at most {MAX_QUANTILES} levels")
+    levels = {number_of(part) or 0.0 for part in parts}
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError("give levels above 0 and below 1, such as 0.1,0.5,0.9")
+    return tuple(sorted(levels))
 
 
 class ForecastQuery(PredictQuery):

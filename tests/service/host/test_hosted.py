@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.reliability import PROBE
 from livegraft.intake.errors import Busy, Conflict, Forbidden, Unavailable
+from livegraft.learner.answers import Asked
 from livegraft.service.host import access
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
 
@@ -145,7 +146,7 @@ async def test_writes_that_arrive_together_get_what_they_would_one_by_one(host, 
     rows = [row | {"_id": str(number)} for number, row in enumerate(some_rows(1, 12))]
     calls = [
         *(partial(predict, rows=[row]) for row in rows[:4]),
-        partial(predict, rows=rows[4:6], coverage=0.5),
+        partial(predict, rows=rows[4:6], asked=Asked(0.5)),
         partial(learn, rows=[{"_id": "0", "y": 1}]),
         partial(learn, rows=[{"_id": "0", "y": 1}, rows[6] | {"y": None}, rows[7]]),
         partial(learn, rows=some_rows(2, 2)),

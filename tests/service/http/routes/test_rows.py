@@ -57,7 +57,24 @@ def test_coverage_sets_the_width_of_intervals(trained):
     assert trained.predict({"x": 0.5}) == [usual]
 
 
-@pytest.mark.parametrize("query", [{"coverage": "90"}, {"coverage": "nan"}, {"coverage": ""}, {"covrage": 1}])
+def test_quantiles_come_in_order_and_agree_with_the_interval(trained):
+    row, query = {"x": 0.5}, {"coverage": 0.5, "quantiles": "0.75,0.25,.5"}
+    [alone], [awaited] = trained.predict(row, **query), trained.predict({**row, "_id": "q"}, **query)
+    assert alone == awaited
+    for each in (alone, *trained.post("/forecast", {"steps": 3, "fill": "last"}, **query)["predictions"]):
+        assert list(each["quantiles"]) == ["0.25", "0.5", "0.75"]
+        low, middle, high = each["quantiles"].values()
+        assert each["lower"] == low < middle < high == each["upper"]
+
+
+BAD_LEVELS = "0.5,1", "", "50%", "nan", ",".join(["0.5"] * 100)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [{"coverage": "90"}, {"coverage": "nan"}, {"coverage": ""}, {"covrage": 1}]
+    + [{"quantiles": levels} for levels in BAD_LEVELS],
+)
 def test_a_bad_query_is_refused_by_name(trained, query):
     error = trained.predict({}, status=400, **query)
     assert f"'{next(iter(query))}'" in error
