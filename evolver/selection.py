@@ -5,12 +5,12 @@ Each change is replayed in full and has to pass the gate on its own.
 
 import numpy as np
 
-from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.builder.errors import SpecError
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver import gate
 from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.comparison import Comparison
 from livegraft.evolver.funge import END, Genome, decode, payload_of
 from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers import FITTERS
@@ -19,17 +19,12 @@ from livegraft.evolver.pruning import MAX_EVOLVED, RENT, relations, worth_keepin
 from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.residual import Residual
 from livegraft.evolver.teams import best_team
-from livegraft.evolver.trial import Trial, held_back_from
+from livegraft.evolver.trial import Trial
 from livegraft.evolver.variation import FIRST_RATES
 
 _TEAM_SIZE = 12
 # Nats a label that a subnet must bring, however many labels there are.
 _ENTRY_A_LABEL = 4e-4
-# After a drift the challenger knows only the rows since then. To be worth the loss of the others, it has to
-# beat what was served by this many nats a label.
-_DRIFT_GAIN = 0.1
-# With this many labels since, to be no worse is enough: the older rows have shown that they add nothing.
-_DRIFT_LABELS = 800
 # Nats over a constant answer that show a real signal; and that an ensemble gains by knowing a rule from the start.
 _PLAIN_SKILL, _HEAD_START = 20.0, 5.0
 
@@ -106,7 +101,7 @@ class Selection:
         for kept in [bare, manual] if self._is_settled else [bare]:
             if set(subnets := _with(kept, new)) != set(self._best.subnets):
                 best, self._best = self._best, without
-                if not (self._try(subnets, cost) and _gains(best, self._best).sum() > 1):
+                if not (self._try(subnets, cost) and _compare(best, self._best).evidence > 1):
                     self._best, self._closest = best, closest
 
     def prune(self) -> None:
@@ -124,21 +119,13 @@ class Selection:
         if best.subnets == self._live.subnets:
             return None
         if self._request.is_unconfirmed:
-            if not self._outdoes(best.replay.labels[:, Label.LOSS]):
+            if not gate.confirms_drift(best.over(best.replay.labels[:, Label.LOSS])):
                 return None
             # What was served may have come from an earlier and poorer network.
             whole = Trial(best.replay.whole, self._live.subnets)
-            if not self._outdoes(whole.losses[-self._labels :]):
+            if not gate.confirms_drift(best.over(whole.losses[-self._labels :])):
                 return None
         return Challenger.of(best, "evolved", self._live.recent_loss())
-
-    def _outdoes(self, losses: Numbers) -> bool:
-        """Whether the rows since a drift alone make a better network than the one with these losses on them."""
-        # A sixth of a few dozen labels could show nothing for certain.
-        first = min(held_back_from(self._labels), max(self._labels - 12, 0))
-        gains = -self._best.gains(losses)[first:]
-        is_clear = gains.mean() > _DRIFT_GAIN and gate.certainty(gains) > 1.5
-        return bool(is_clear or (self._labels > _DRIFT_LABELS and gains.sum() > 0))
 
     def _unbarred(self, specs: tuple[str, ...]) -> list[Subnet]:
         return [subnet for subnet in map(Subnet, specs) if subnet.id not in self._request.barred]
@@ -153,30 +140,30 @@ class Selection:
             trial = Trial(best.replay, subnets)
         except SpecError:
             return False
-        gains = _gains(best, trial)
-        self._closest = max(self._closest, gains.sum())
+        over_best = _compare(best, trial)
+        self._closest = max(self._closest, over_best.evidence)
         if cost is None:
-            is_better = gate.does_no_harm(gains)
+            is_better = gate.does_no_harm(over_best)
         else:
             # With many classes a readout fits some noise. To undo that explains nothing.
             cost += 0 if best.family.takes_scalars else max(-best.skill, 0)
-            over_served = gains
-            if best.replay.scales.is_ordered:
-                over_served = best.gains(trial.losses) - best.gains(best.replay.labels[:, Label.LOSS])
-            is_better = gate.passes(gains, over_served, cost, self._request.looks)
+            is_ordered = best.replay.scales.is_ordered
+            over_served = trial.over(best.replay.labels[:, Label.LOSS]) if is_ordered else over_best
+            is_better = gate.passes(over_best, over_served, cost, self._request.looks)
         if is_better:
             self._best = trial
         return is_better
 
 
-def _gains(before: Trial, after: Trial) -> Numbers:
-    gains = before.gains(after.losses)
+def _compare(before: Trial, after: Trial) -> Comparison:
+    """In units of the noise before, which the change cannot have shrunk by luck."""
+    gains = -before.over(after.losses).gains
     if before.family.is_number:
         if len(gains) < gate.SMALL_TABLE and after.noise.mean() < before.noise.mean() / 4:
             # In units of the old noise a row gains half a nat at most, even if it has become exact.
             gains += np.log(before.noise / after.noise) - 0.5
         gains[: before.first_scored] = 0
-    return gains
+    return Comparison(gains, before.replay.blocks)
 
 
 def _with(subnets: list[Subnet], new: list[Subnet]) -> list[Subnet]:

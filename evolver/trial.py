@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from livegraft.builder.compiled import Numbers
+from livegraft.builder.errors import SpecError
 from livegraft.builder.families import family_of
+from livegraft.builder.kinds.contract import DUE
 from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
 from livegraft.builder.network import Network
 from livegraft.builder.readout import CENTRE, GAIN, blank_readout, replay_readout
 from livegraft.builder.subnet import Subnet
+from livegraft.evolver.comparison import Comparison
 from livegraft.evolver.window import Replay, label_spreads
 
 # Smaller errors than this are the rounding of float32, and no network is better for having fewer.
@@ -19,7 +22,7 @@ _ENSEMBLES = {kind.name for kind in ENSEMBLES}
 
 
 class Trial:
-    """Its arrays have a row for each labelled column of the replay."""
+    """Its arrays have a row for each labelled column of the replay. Raises SpecError if an answer is not finite."""
 
     def __init__(self, replay: Replay, subnets: Iterable[Subnet]) -> None:
         self.replay, self.family = replay, family_of(replay.scales.target)
@@ -37,10 +40,14 @@ class Trial:
         self._trust_ensembles()
         self._trust_tree()
         noises = np.zeros(replay.stream_count, np.float32)
-        answers = replay_readout(self.readout, by_row, replay.stream_indexes, noises, replay.feedback)[replay.labelled]
-        self.answers = np.nan_to_num(answers, nan=self.family.blank_answer)
+        answers = replay_readout(self.readout, by_row, replay.stream_indexes, noises, replay.feedback)
+        # There is no answer until the first label is due.
+        answers[: int(replay.feedback[:, DUE].min(initial=len(answers))) + 1] = self.family.blank_answer
+        if not np.isfinite(answers).all():
+            raise SpecError("the network's answers are not finite")
+        self.answers = answers[replay.labelled]
         # The labels before this one are a run-in, in which state and weights settle.
-        self.first_scored = len(answers) // 12
+        self.first_scored = len(self.answers) // 12
 
     @cached_property
     def errors(self) -> Numbers:
@@ -71,10 +78,10 @@ class Trial:
         """As the log keeps them: log loss, or squared error in the label's own units."""
         return self.family.losses(self.replay.truths, self.answers, self._spreads)
 
-    def gains(self, losses: Numbers) -> Numbers:
-        """How many nats better than this trial's each of these losses is. An unknown loss gains nothing."""
-        noise = self.noise * self._spreads
-        return np.nan_to_num(self.family.nats(self.losses, noise) - self.family.nats(losses, noise))
+    def over(self, losses: Numbers) -> Comparison:
+        """This trial against other answers to the same labels. NaN is the loss of a label that had no answer."""
+        noise, others = self.noise * self._spreads, np.where(np.isnan(losses), self.losses, losses)
+        return Comparison(self.family.nats(others, noise) - self.family.nats(self.losses, noise), self.replay.blocks)
 
     @cached_property
     def skill(self) -> float:

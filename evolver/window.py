@@ -1,6 +1,7 @@
 """The rows that a round searches, and running specs over them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,6 +78,14 @@ class Replay:
     @property
     def whole(self) -> "Replay":
         return self._whole or self
+
+    @cached_property
+    def blocks(self) -> Rows:
+        """For each label, a number that it shares with those that were awaited with it, and so tend to err with it."""
+        positions, arrivals = self.labels[:, Label.POSITION], self.labels[:, Label.ARRIVAL]
+        # In a fleet the first row of a timestamp waits for all the others, so a long wait is the true one.
+        wait = np.quantile(arrivals - positions, 0.9) if self.scales.is_ordered and len(positions) else 1
+        return np.asarray(positions // max(wait, 1), np.intp)
 
     def part(self, columns: Rows) -> "Replay":
         """Its sources still see the whole window, so lags need no new run-in."""

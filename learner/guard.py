@@ -7,7 +7,6 @@ from livegraft.builder.entries import Label
 from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
-from livegraft.evolver.gate import certainty
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay
 from livegraft.learner.base import base_subnets, that_fit
@@ -19,8 +18,9 @@ from livegraft.learner.track import Track
 # Labels for which a swap is compared with its predecessor, and the fewest and most that are judged.
 PROBATION, _FEWEST, _MOST = 4096, 64, 512
 _MOMENTS, _DELAYS = 24, 3
-# "Clearly" is by this factor, and by this many standard errors.
-_FACTOR, _CERTAINTY = 1.5, 4.0
+# A loss is worth a rollback from this many times another's. The evidence for it must outweigh a search in which
+# each of a long life's checks was a candidate: a false rollback bars good subnets.
+_FACTOR, _EVIDENCE = 1.5, 24.0
 # A replay happens inside a write. So it is short, and after one in vain the next waits twice as long.
 _REPLAYED_LABELS, _REPLAYED_STEPS, _MOST_DOUBLINGS = 8192, 1 << 18, 7
 
@@ -82,7 +82,7 @@ def _verdict(replay: Replay, rivals: list[Subnets], live: Subnets | None, since:
 
     def is_clearly_better(trial: Trial, losses: Numbers) -> bool:
         is_far = _typical(losses[is_judged]) > _FACTOR * _typical(trial.losses[is_judged])
-        return is_far and certainty(-trial.gains(losses)[is_judged]) > _CERTAINTY
+        return is_far and trial.over(losses)[is_judged].evidence > _EVIDENCE
 
     for subnets in rivals:
         rival = Trial(replay, that_fit(subnets, replay.scales))
