@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from livegraft.builder.errors import SpecError
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.proposers import FITTERS
 from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.rounds import conclude, explore, run_round
+from livegraft.evolver.trial import Trial
+from livegraft.evolver.window import Replay
 from tests.builder.running import window_of
 
 REQUEST = RoundRequest((Subnet('x["0"] x["1"] x["2"]', "base"),), effort=0.5)
@@ -28,6 +31,15 @@ def test_it_finds_what_the_live_network_misses_and_invents_nothing(classes):
     challenger = run_round(some_window(classes), request).challenger
     assert challenger.loss_after < 0.85 * challenger.loss_before
     assert run_round(some_window(classes, is_shuffled=True), request).challenger is None
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_answers_that_are_not_finite_are_an_error_and_never_a_score(classes):
+    replay = Replay.of(some_window(classes))
+    ((scalars, _),) = replay.outputs([REQUEST.subnets[0].spec])
+    scalars[0, 701] = np.nan
+    with pytest.raises(SpecError, match="not finite"):
+        Trial(replay, REQUEST.subnets)
 
 
 def test_it_is_a_pure_function_of_window_and_request():
