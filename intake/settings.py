@@ -51,6 +51,13 @@ class Settings(BaseModel):
     delay: int = Field(
         default=0, ge=0, le=limits.MAX_DELAY, description="Labels come this many rows of their stream late."
     )
+    horizon: int | None = Field(
+        default=None, ge=1, le=limits.MAX_FORECAST_STEPS, description="How many steps ahead matter."
+    )
+    bounds: tuple[float | None, float | None] | None = Field(
+        default=None, description="The lowest and highest answer; null leaves a side open. By default the labels say."
+    )
+    country: Name | None = Field(default=None, description="Whose public holidays count, such as US or DE-BY.")
     label_window: int | None = Field(
         default=None, ge=1, le=limits.MAX_LABEL_WINDOW, description="Rows that a prediction awaits its label."
     )
@@ -85,6 +92,20 @@ class Settings(BaseModel):
             raise ValueError(f"unknown time zone {shown(name)}; give a name such as 'Europe/Oslo'")
         return name
 
+    @field_validator("country")
+    @classmethod
+    def _known_country(cls, code: str | None) -> str | None:
+        if code is not None:
+            from holidays import list_supported_countries
+
+            nation, is_split, region = code.partition("-")
+            regions = list_supported_countries().get(nation)
+            if regions is None:
+                raise ValueError(f"unknown country {shown(code)}; give its ISO code, such as 'US' or 'DE-BY'")
+            if is_split and region not in regions:
+                raise ValueError(f"{nation} has no region {shown(region)}; it has {', '.join(regions) or 'none'}")
+        return code
+
     @model_validator(mode="after")
     def _one_job_a_column(self) -> Self:
         for name in self.reserved:
@@ -112,6 +133,14 @@ class Settings(BaseModel):
     def _consistent(self) -> Self:
         if self.timezone and not self.time:
             raise ValueError("timezone needs a time column")
+        if self.country and not self.time:
+            raise ValueError("country needs a time column")
+        if self.bounds:
+            low, high = self.bounds
+            if low is not None and high is not None and low >= high:
+                raise ValueError("the low bound must be below the high one")
+            if self.task == "classification" or self.columns.get(self.target) == "category":
+                raise ValueError("bounds are for numbers, not classes")
         if self.default_label is not None:
             if Missing(self.missing).is_absent(self.default_label):
                 raise ValueError("default_label is a value that means missing")

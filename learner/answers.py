@@ -10,9 +10,8 @@ import numpy as np
 from livegraft.builder.compiled import Numbers
 from livegraft.intake.batch import Label, Schema
 from livegraft.intake.errors import Refused, TooLarge
+from livegraft.intake.limits import MAX_QUANTILE_CELLS
 from livegraft.learner.intervals import USUAL_COVERAGE
-
-MAX_QUANTILES, MAX_QUANTILE_CELLS = 99, 10_000_000
 
 
 class Asked(NamedTuple):

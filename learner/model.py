@@ -85,7 +85,7 @@ class Model:
     @property
     def horizon(self) -> int:
         """How many steps ahead matter."""
-        return default_horizon(self.track.scales.step * self.schema.has_calendar)
+        return self.settings.horizon or default_horizon(self.track.scales.step * self.schema.has_calendar)
 
     def configure(self, frozen: bool | None = None, effort: float | None = None) -> None:
         self.frozen = self.frozen if frozen is None else frozen

@@ -64,7 +64,7 @@ class Track:
             classes=0,
         )
         served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
-        intervals, support = blank_intervals(stream_indexes), Support.blank(None)
+        intervals, support = blank_intervals(stream_indexes), Support.blank(settings.bounds)
         self.scoring = Scoring(served, intervals, support, np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered)
         # As the clock has it, but only once the log has caught up, so that another thread may read it.
         self.awaited_from = 0

@@ -29,7 +29,6 @@ def backtest(
     test: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Learn the whole first file, then predict this one.")
     ] = None,
-    horizon: Annotated[int, typer.Option(metavar="N", min=0, help="Also score forecasts up to N steps.")] = 0,
     predictions: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write a line for each predicted row.")
     ] = None,
@@ -51,6 +50,7 @@ def backtest(
     with progress(f"Backtesting {file.name}", len(history), at_first=COMPILING) as advance:
         from livegraft.learner.backtest import backtest as run
 
+        horizon = settings.horizon or 0
         result = run(history, settings, evolve=not no_evolve, test=unseen, horizon=horizon, progress=advance)
 
     if predictions:

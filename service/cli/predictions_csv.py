@@ -12,7 +12,8 @@ def write_predictions(out: TextIO, predictions: Sequence[Mapping[str, Any]]) -> 
     place = [key for key in ("stream", "time", "horizon") if last.get(key) not in (None, "")]
     classes = list(last.get("probabilities") or ())
     keys = [*place, "value"] if classes else [*place, "value", "lower", "upper"]
-    out.write(csv_line([*place, "prediction", *keys[len(place) + 1 :], *(f"p:{label}" for label in classes)]))
+    part, prefix = ("probabilities", "p") if classes else ("quantiles", "q")
+    names = list(last.get(part) or ())
+    out.write(csv_line([*place, "prediction", *keys[len(place) + 1 :], *(f"{prefix}:{name}" for name in names)]))
     for each in predictions:
-        chances = map((each.get("probabilities") or {}).get, classes)
-        out.write(csv_line([*map(each.get, keys), *chances]))
+        out.write(csv_line([*map(each.get, keys), *map((each.get(part) or {}).get, names)]))

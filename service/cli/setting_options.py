@@ -33,6 +33,9 @@ def _given_settings(
         bool | None, _option("Whether the order of the rows means something.", None, "--ordered/--unordered")
     ] = None,
     delay: Annotated[int | None, _option("Labels come this many rows of their stream late.", "N")] = None,
+    horizon: Annotated[int | None, _option("How many steps ahead matter. A backtest scores them too.", "N")] = None,
+    bounds: Annotated[str | None, _option("The lowest and highest answer; either may be empty.", "LOW,HIGH")] = None,
+    country: Annotated[str | None, _option("Whose public holidays count, such as US or DE-BY.", "CODE")] = None,
     label_window: Annotated[int | None, _option("Rows that a prediction awaits its label.", "N")] = None,
     default_label: Annotated[str | None, _option("What is learned if no label comes.", "LABEL")] = None,
     number: Annotated[Names, _option("Read this column as numbers.", "COL")] = None,
@@ -55,6 +58,9 @@ def _given_settings(
         "stream": stream,
         "ordered": ordered,
         "delay": delay,
+        "horizon": horizon or None,
+        "bounds": None if bounds is None else _low_and_high(bounds),
+        "country": country,
         "label_window": label_window,
         "default_label": None if default_label is None else typed(default_label),
         "columns": _column_kinds(number=number, category=category, ignore=ignore, past=past) or None,
@@ -64,6 +70,14 @@ def _given_settings(
         "seed": seed,
     }
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def _low_and_high(text: str) -> list[float | None]:
+    try:
+        low, high = (float(side) if side.strip() not in ("", "null") else None for side in text.split(","))
+    except ValueError:
+        raise Refused("--bounds: give the low and the high one, such as 0,100; either may be empty") from None
+    return [low, high]
 
 
 def _column_kinds(**columns_of_kind: Names) -> dict[str, str]:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from pydantic import ValidationError
 
 from livegraft.intake.errors import Refused
 from livegraft.learner.answers import Asked
@@ -50,8 +51,29 @@ def test_no_answer_is_negative_until_a_label_is():
     assert predict(restarted(model), [{"x": -0.5}])[0]["value"] == pytest.approx(-2.5, abs=0.2)
 
 
+def test_a_forecast_stays_inside_the_bounds_that_were_set():
+    model = new_model(bounds=[None, 105])
+    learn(model, {"y": np.arange(100) + 0.5})
+    assert model.forecast(20, None, None, False, Asked(0.9, (0.99,))).answers.table.max() == 105
+
+
 def test_classes_have_no_quantiles():
     model = new_model()
     learn(model, {"y": ["a", "b"]})
     with pytest.raises(Refused, match="for numbers"):
         predict(model, [{}], levels=(0.5,))
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [
+        ({"bounds": [3, 3]}, "below the high"),
+        ({"bounds": [0, 1], "task": "classification"}, "for numbers"),
+        ({"country": "Narnia", "time": "t"}, "unknown country"),
+        ({"country": "DE-XX", "time": "t"}, "BY"),
+        ({"country": "US"}, "needs a time"),
+    ],
+)
+def test_settings_that_make_no_sense_are_refused(settings, why):
+    with pytest.raises(ValidationError, match=why):
+        new_model(**settings)

@@ -6,9 +6,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, WithJsonSchema, field_validator
 
 from livegraft.intake.cells import number_of
-from livegraft.intake.limits import MAX_EFFORT, MAX_FILE_COLUMNS, MAX_FORECAST_STEPS, MAX_PAGE_ITEMS, MAX_STREAMS
+from livegraft.intake.limits import (
+    MAX_EFFORT,
+    MAX_FILE_COLUMNS,
+    MAX_FORECAST_STEPS,
+    MAX_PAGE_ITEMS,
+    MAX_QUANTILES,
+    MAX_STREAMS,
+)
 from livegraft.intake.settings import Value
-from livegraft.learner.answers import MAX_QUANTILES, Asked
+from livegraft.learner.answers import Asked
 
 Version = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 Position = Annotated[int, Field(ge=0, lt=2**63)]

@@ -28,6 +28,15 @@ def test_learn_predict_forecast_and_status(livegraft, name):
     assert f"{name} predicts Sold" in livegraft("status").out
 
 
+def test_quantiles_are_columns_and_stay_inside_the_bounds(livegraft, name):
+    livegraft("learn", name, "sales.csv", *SALES, "--bounds", ",5", "--country", "NO", "--horizon", 7)
+    for command in ("predict", name), ("forecast", name, "--rows"):
+        header, *lines = livegraft(*command, "sales-next.csv", "--quantiles", "0.5,0.99").out.splitlines()
+        assert header.endswith("prediction,lower,upper,q:0.5,q:0.99")
+        assert {float(line.split(",")[-1]) for line in lines} == {5}
+    assert "--quantiles" in livegraft("forecast", name, "--quantiles", "half", code=1).err
+
+
 def test_a_misspelt_target_can_be_typed_again(livegraft, name):
     assert "--target" in livegraft("learn", name, "sales.csv", code=1).err
     assert "'Sold'" in livegraft("learn", name, "sales.csv", "--target", "Sould", code=1).err
