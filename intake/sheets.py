@@ -48,10 +48,11 @@ def find_header(top: Sequence[Sequence[str]]) -> Header:
 
 
 def _first_table(top: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
-    """Without what follows an empty row under it, which may be a wider table."""
+    """Without what follows an empty row under it. A short table above a longer one only describes that one."""
     run, has_header = 0, False
     for index, row in enumerate(top):
-        if not reach(row) and run >= _ROWS_OF_A_TABLE and has_header:
+        has_ended = has_header and run >= _ROWS_OF_A_TABLE and not reach(row)
+        if has_ended and run >= min(_PREAMBLE_ROWS, sum(map(_is_data, top[index:]))):
             return top[:index]
         has_header |= reach(row) > 1 and _is_mostly_names(row) and not _is_data(row)
         run = run + 1 if _is_data(row) else 0
@@ -78,15 +79,17 @@ def _first_row_of_header(top: Sequence[Sequence[str]]) -> int:
     width = median_low(reach(top[index]) for index in filled[len(filled) // 2 :])
     wide = [index for index in filled if reach(top[index]) >= width]
     header = wide[0]
-    # Comments may hold the separator. Only the last of them can be the header, and then no other follows.
+    # Comments may hold the separator. One of them is the header only if no row of names follows, with data under it.
     comments = list(takewhile(lambda index: _COMMENT.match(top[index][0]), wide))
     if comments and len(comments) < len(wide):
-        below = wide[len(comments)]
-        is_header = _is_all_names(top[below][:width]) and not all(_is_all_names(top[row][:width]) for row in wide)
-        return below if is_header else comments[-1]
+        are_names = [_is_all_names(top[index][:width]) for index in wide[len(comments) :][:2]]
+        if are_names == [True, False]:
+            return wide[len(comments)]
+        return next((index for index in reversed(comments) if not _is_data(top[index])), header)
     for index, below in pairwise(wide[1:_PREAMBLE_ROWS]):
         # Group names have holes, and details of the export have dates or an empty row under them.
         is_preamble = not _is_all_names(top[header][1:width]) or index - 1 not in filled
+        is_preamble &= top[index] != top[header]
         if is_preamble and _is_all_names(top[index][:width]) and not _is_all_names(top[below][:width]):
             return index
     # Rows that are wider than their header are an error, not a header.
@@ -128,7 +131,7 @@ def table_of_sheet(
     marks = {decimal_mark(listed(cells[:TOP_ROWS])) for cells in kept} - {None}
     decimal = marks.pop() if len(marks) == 1 else None
     table = Table(dict(zip(names, kept, strict=True)), numbers, is_sheet=True, decimal=decimal, notes=tuple(notes))
-    return _without_totals(_without_dashes(table))
+    return _without_totals(_without_units(table))
 
 
 def _without_comments(body: Table) -> Table:
@@ -159,26 +162,40 @@ def _without_other_tables(body: Table, header: Sequence[str]) -> Table:
     after_gaps = np.flatnonzero(np.diff(body.numbers) > 1) + 1
     if 2 * len(after_gaps) >= len(body) - 1:  # Such as doubled line ends.
         return body
-    columns, repeats = list(body.columns.values()), []
+    repeats = []
     for row in after_gaps.tolist():
-        cells = [cells[row] for cells in columns]
-        if [str(cell or "").strip() for cell in cells] == [name.strip() for name in header]:
+        if [str(cells[row] or "").strip() for cells in body.columns.values()] == [name.strip() for name in header]:
             repeats.append(row)
-        elif not _has_number(body, row) and any(
-            _is_name(cell) and not is_no_reading(cell) and all(map(_is_value, above[max(row - TOP_ROWS, 0) : row]))
-            for cell, above in zip(cells, columns, strict=True)
-        ):
+        elif _begins_other_table(body, row):
             notes = (*body.notes, f"left out another table or notes, from row {body.numbers[row]} on")
             return replace(body.take(np.delete(np.arange(row), repeats)), notes=notes)
     return body.take(np.delete(np.arange(len(body)), repeats)) if repeats else body
 
 
-def _without_dashes(table: Table) -> Table:
-    """A rule under the header, or a row of units that has none."""
-    first = [cells[0] for cells in table.columns.values()] if len(table) else []
-    if len(first) > 1 and all(cell is None or not str(cell).strip("- ") for cell in first):
+def _begins_other_table(body: Table, row: int) -> bool:
+    """In doubt it does not: a bad row is then refused, where the rows under it would have been lost."""
+    if _has_number(body, row):
+        return False
+    columns = body.columns.values()
+    words = [(cells[row], listed(cells[max(row - TOP_ROWS, 0) : row])) for cells in columns if _is_name(cells[row])]
+    if any(is_no_reading(word) or word in above for word, above in words):
+        return False
+    is_title_or_note = row + 1 == len(body) or not _has_number(body, row + 1)
+    return (len(words) > 1 or is_title_or_note) and any(all(map(_is_value, above)) for _, above in words)
+
+
+def _without_units(table: Table) -> Table:
+    """A rule under the header, or a row of units: it has no number, where several columns have them."""
+    tops = [listed(cells[: _ROWS_OF_A_TABLE + 2]) for cells in table.columns.values()] if len(table) else []
+    firsts = [str(top[0]).strip("- ") if top[0] is not None else "" for top in tops]
+    if len(tops) > 1 and not any(firsts):
         return table.take(np.arange(1, len(table)))
-    return table
+    if len(table) < _ROWS_OF_A_TABLE + 2 or any(_is_value(first) or is_no_reading(first) for first in firsts):
+        return table
+    over_numbers = [first for first, top in zip(firsts, tops, strict=True) if all(map(_is_value, top[1:]))]
+    if len(over_numbers) < 2 or not any(over_numbers):
+        return table
+    return replace(table.take(np.arange(1, len(table))), notes=(*table.notes, "left out a row of units"))
 
 
 def _holds_data(cells: Sequence[object], place: int) -> bool:

@@ -57,6 +57,8 @@ SAVED = {
     "a wider second table": f"{CLEAN}\na,b,c,d,e\n1,2,3,4,5\n",
     "a footnote": f"{CLEAN}\nSource: the weather office\n",
     "the header again": CLEAN.replace("20\n", f"20\n\n{HEADER}\n"),
+    "a row of units": f"{HEADER}\nUTC,,°C,kWh\n{BODY}",
+    "a short table about the long one": f"site,lat,lon,m\n0,47.4,8.5,408\n1,46.2,6.1,375\n\n{CLEAN}",
     "totals": CLEAN + "Total,,,100\n",
     "newest first": "\n".join([HEADER, *BODY.splitlines()[::-1]]),
 }
@@ -132,6 +134,8 @@ def test_a_row_called_total_that_is_none_is_kept(take):
         ("x,y\n1,2\n1,5,2\n3,4\n5,6\n", "row 2: 3 values under 2 column names"),
         ("x,y\n1,5,2\n2,5,3\n", "row 1: 3 values under 2 column names"),
         ('x,y\n1,2\n"3,4\n5,6\n', "row 2: a quote"),
+        ("x,y\n1,up\n2,down\n3,up\n\noops,up\n4,down\n5,up\n", "row 5, column 'x'"),
+        ("x,y\n1,2\n2,3\n3,4\n\noops,\n4,5\n5,6\n", "row 5, column 'x'"),
         ("x,x,y\n1,2,3\n", "two columns are named 'x'"),
         (PACKED["xlsx"], "not text"),
     ],
@@ -247,6 +251,7 @@ def test_levels_of_names_are_joined_where_they_differ(take):
         "c,y\n# 1,2\n#fff,3\n#N/A,\nred,5\n",
         "c,y\na,2\nb,3\n\nshut,\nd,5\n",
         "c,y\n1,2\n2,3\n\nerror,error\n4,5\n",
+        "# of items,y\nfew,up\nmany,up\nfew,down\n1,up\n",
         "# sold,y\n1,2\n2,3\n3,4\n4,5\n",
     ],
 )
