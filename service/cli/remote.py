@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from livegraft.intake.errors import Refused
+from livegraft.intake.errors import NotFound, Refused
 from livegraft.service import plain_words
 from livegraft.service.cli.predictions_csv import write_predictions
 from livegraft.service.cli.setting_options import takes_settings
@@ -119,7 +119,7 @@ def watch(
 ) -> None:
     """Print swaps and other events: those so far, then each as it happens."""
     with _connected(url, token) as client:
-        if name is not None and name not in {model["name"] for model in client.models()}:
+        if name is not None and not _exists(client.model(name)):
             note(f"There is no model {name!r} yet. Waiting for it.")
         for event in (client if name is None else client.model(name)).events(after):
             if as_json:
@@ -207,7 +207,7 @@ def _made_if_new(client: "Client", name: str, settings: dict[str, Any]) -> Itera
     from livegraft import ServerError
 
     model = client.model(name)
-    is_new = name not in {each["name"] for each in client.models()}
+    is_new = not _exists(model)
     if is_new and "target" not in settings:
         raise Refused(f"there is no model {name!r}: to create it, say which column to predict with --target")
     if settings:
@@ -218,6 +218,19 @@ def _made_if_new(client: "Client", name: str, settings: dict[str, Any]) -> Itera
         if is_new and not any(model.status()[count] for count in ("rows_learned", "streams")):
             model.delete()
         raise
+
+
+def _exists(model: "Model") -> bool:
+    """Asks for the model itself: behind a proxy, the list of models may come from another node."""
+    from livegraft import ServerError
+
+    try:
+        model.status()
+    except ServerError as error:
+        if error.status != NotFound.status:
+            raise
+        return False
+    return True
 
 
 def _await_search(client: "Client", name: str | None) -> None:
