@@ -8,13 +8,18 @@ PARTS := builder evolver intake learner service
 TREE := .venv/tree
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraint pins/livegraft.txt
 
-.PHONY: demo test lint install kernels pins bench-serving
+.PHONY: demo test test-lowest lint install kernels pins bench-serving
 
 demo: kernels
 	$(BIN)/livegraft demo --port $(PORT)
 
 test: kernels .venv/.dev .venv-protocol/.installed
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+# The same tests, with the oldest version of each dependency that pyproject.toml allows.
+test-lowest: .venv-lowest/.installed .venv-protocol/.installed
+	.venv-lowest/bin/livegraft compile
+	.venv-lowest/bin/pytest $(PYTEST_ARGS)
 
 # mypy and import-linter read folders, so they are given links in the shape of the installed package.
 lint: .venv/.dev
@@ -53,6 +58,12 @@ $(UV):
 
 .venv/.dev: .venv/.installed
 	$(INSTALL) --editable '.[dev,cluster]'
+	@touch $@
+
+.venv-lowest/.installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(UV) pip compile --quiet --python .venv-lowest --resolution lowest-direct $< --extra cluster >.venv-lowest/lowest.txt
+	$(UV) pip install --quiet --python .venv-lowest --constraint .venv-lowest/lowest.txt --editable '.[dev,cluster]'
 	@touch $@
 
 .venv-protocol/.installed: pins/protocol-clients.txt | $(UV)
