@@ -12,6 +12,9 @@ from livegraft.builder.vectors import WIDTH
 # A module is a row of int32. CYCLE counts the modules of the cycle that starts with it, or is 0.
 KIND, INPUTS, WIRES, OUTPUT, ARGS, STATE, TABLE, SLOTS, CYCLE, MODULE_WIDTH = range(10)
 
+# Masking shows the compiler that a column is never negative. It vectorises no loop that might wrap an index around.
+_COLUMN_BITS = (1 << 30) - 1
+
 RUNNABLE = (*KINDS.values(), CARRY)
 CODES = {kind.name: code for code, kind in enumerate(RUNNABLE)}
 
@@ -29,7 +32,7 @@ def _over_span(kind: Kind) -> Callable[[Frame, Module, Span], None]:
     step, block, learn = kind.step, kind.block, kind.learn
 
     def steps(frame: Frame, module: Module, span: Span) -> None:
-        for t in range(max(span.start, 0), span.stop):
+        for t in range(span.start & _COLUMN_BITS, span.stop & _COLUMN_BITS):
             step(frame, module, t)
 
     if block is not None:
@@ -69,9 +72,8 @@ def _dispatcher() -> Callable[[int, Frame, Module, Span], None]:
 _dispatch = _dispatcher()
 
 
-@shared
-def run_span(frame: Frame, modules: Indexes, span: Span) -> None:
-    """Each module in turn over the whole span. That is wrong for a cycle, unless the span is one column."""
+@inline
+def _run_modules(frame: Frame, modules: Indexes, span: Span) -> None:
     for index in range(len(modules)):
         row = modules[index]
         wires, args = int(row[WIRES]), int(row[ARGS])
@@ -91,16 +93,32 @@ def run_span(frame: Frame, modules: Indexes, span: Span) -> None:
         _dispatch(row[KIND], frame, module, span)
 
 
+@shared
+def _run_strides(frame: Frame, modules: Indexes, span: Span, stride: int) -> None:
+    """Each module in turn over `stride` columns, then over the next. One call for each would cost more than a cycle."""
+    t, learned = span.start, span.feedback_start
+    while True:
+        stop, first = min(t + stride, span.stop), learned
+        while stop < span.stop and learned < span.feedback_stop and frame.feedback[learned, DUE] < stop:
+            learned += 1
+        _run_modules(frame, modules, Span(t, stop, first, learned if stop < span.stop else span.feedback_stop))
+        if stop == span.stop:
+            return
+        t = stop
+
+
+@inline
+def run_span(frame: Frame, modules: Indexes, span: Span) -> None:
+    """Each module in turn over the whole span. That is wrong for a cycle, unless the span is one column."""
+    _run_strides(frame, modules, span, span.stop - span.start)
+
+
 @kernel
 def run_columns(frame: Frame, modules: Indexes) -> None:
     """The modules over every column and all feedback of the frame, in the order of a live run."""
-    columns, feedback, index = len(frame.stream_indexes), len(frame.feedback), 0
+    columns, index = len(frame.stream_indexes), 0
     while index < len(modules):
         cycle = modules[index, CYCLE]
-        part, stride, learned = modules[index : index + max(cycle, 1)], 1 if cycle else max(columns, 1), 0
-        for t in range(0, columns, stride):
-            first = learned
-            while cycle and learned < feedback and frame.feedback[learned, DUE] <= t:
-                learned += 1
-            run_span(frame, part, Span(t, t + stride, first, learned if cycle else feedback))
+        part = modules[index : index + max(cycle, 1)]
+        _run_strides(frame, part, Span(0, columns, 0, len(frame.feedback)), 1 if cycle else columns)
         index += len(part)
