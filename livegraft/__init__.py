@@ -1,10 +1,14 @@
 """The Python client of a livegraft server. It needs only httpx."""
 
-from livegraft.asynchronous import AsyncClient, AsyncModel
-from livegraft.blocking import Client, Model
-from livegraft.errors import LivegraftError, ServerError, Unreachable
-from livegraft.replies import Event, Learned, Prediction
-from livegraft.rows import File
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from livegraft.asynchronous import AsyncClient, AsyncModel
+    from livegraft.blocking import Client, Model
+    from livegraft.errors import LivegraftError, ServerError, Unreachable
+    from livegraft.replies import Event, Learned, Prediction
+    from livegraft.rows import File
 
 __all__ = [
     "AsyncClient",
@@ -19,3 +23,18 @@ __all__ = [
     "ServerError",
     "Unreachable",
 ]
+_MODULES = "errors", "replies", "rows", "blocking", "asynchronous"
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, since the command line and every worker import this package too."""
+        if name in __all__:
+            for module in _MODULES:
+                if found := getattr(import_module(f"livegraft.{module}"), name, None):
+                    globals()[name] = found
+                    return found
+        raise AttributeError(f"module 'livegraft' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
