@@ -35,7 +35,7 @@ class Plan:
 
 class Ids:
     def __init__(self, window: int) -> None:
-        self._window = window
+        self.window = window
         self._known: dict[str, Known] = {}
         self._order: deque[tuple[int, str]] = deque()
 
@@ -43,8 +43,20 @@ class Ids:
         """The position of the oldest step that has an id."""
         return min(self._order[0][0], otherwise) if self._order else otherwise
 
-    def plan(self, batch: Batch, rows: int, is_learning: bool, skip: bool) -> Plan:
-        """Changes nothing. `rows` is the position of the next step."""
+    def awaited(self, rows: int) -> dict[str, int]:
+        """The position of each row that can still get its label."""
+        oldest = rows - self.window
+        return {name: at for name, (at, _, label) in self._known.items() if math.isnan(label) and at >= oldest}
+
+    def positions(self, names: list[str]) -> list[int]:
+        """-1 for an unknown id."""
+        return [self._known.get(name, (-1,))[0] for name in names]
+
+    def plan(self, batch: Batch, rows: int, is_learning: bool, skip: bool, is_replay: bool = False) -> Plan:
+        """Changes nothing. `rows` is the position of the next step.
+
+        The rows of a replay have been judged once: each is a late label if it says so, and otherwise new.
+        """
         assert batch.ids is not None and batch.label_only is not None
         plan, roles = Plan(np.empty(0, np.int64), [], {}, [], []), []
         rest = _digests(batch), batch.labels.tolist(), batch.label_only.tolist(), batch.numbers.tolist()
@@ -52,8 +64,11 @@ class Ids:
             role, position = ADVANCES if is_learning or name else REPEATS, rows
             if name is not None:
                 known = plan.changes.get(name) or self._known.get(name)
-                known = known if known and rows - known[0] <= self._window else None
-                is_bare = is_bare and (known is not None or not _is_whole(batch, index))
+                known = known if known and rows - known[0] <= self.window else None
+                if is_replay:
+                    known = known if is_bare else None
+                else:
+                    is_bare = is_bare and (known is not None or not _is_whole(batch, index))
                 try:
                     role, (position, digest, label) = _role(known, (rows, digest, label), is_bare)
                     plan.changes[name] = position, digest, label
@@ -76,7 +91,7 @@ class Ids:
         self._known.update(plan.changes)
 
     def expire(self, rows: int) -> None:
-        while self._order and rows - self._order[0][0] > self._window:
+        while self._order and rows - self._order[0][0] > self.window:
             position, name = self._order.popleft()
             if self._known[name][0] == position:
                 del self._known[name]

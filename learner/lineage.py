@@ -29,6 +29,26 @@ class Lineage:
     retired: list[str] = field(default_factory=list)
     # Subnet ids, and the count of labels until which each is barred.
     barred: dict[str, Count] = field(default_factory=dict)
+    # The newest batch when each live subnet came that is no base subnet, and when each base subnet was taken out.
+    # A relearning makes those changes at the same places.
+    came: dict[str, Count] = field(default_factory=dict)
+    left: dict[str, Count] = field(default_factory=dict)
+    # The last version that forgot or corrected rows. Fits of earlier versions may have seen them.
+    relearned_at: Count = 0
+
+    def place(self, event: dict[str, Any], batch: int) -> None:
+        """Notes where in the history a swap was made."""
+        added = {each["id"]: batch for each in event["added"] if each["origin"] != "base"}
+        removed = {each["id"]: batch for each in event["removed"] if each["origin"] == "base"}
+        self.came = {name: number for name, number in (self.came | added).items() if name in self.since}
+        self.left = {name: number for name, number in (self.left | removed).items() if name not in self.since}
+
+    def follow(self, subnets: tuple[Subnet, ...], version: int, rows: int, labels: int) -> None:
+        """For a relearned model, whose counts may be others."""
+        self.version, self.changed_at, self.swapped_at, self.predecessor = version, rows, labels, None
+        since = {subnet.id: self.since.get(subnet.id, (version, 0)) for subnet in subnets}
+        self.since = {name: (number, min(before, labels)) for name, (number, before) in since.items()}
+        self.came = {name: number for name, number in self.came.items() if name in since}
 
     def record(self, old: tuple[Subnet, ...], challenger: Challenger, rows: int, labels: int) -> dict[str, Any]:
         """Returns the swap's event."""

@@ -14,10 +14,10 @@ _MAX_CELLS = 24_000_000
 
 
 class Log:
-    def __init__(self) -> None:
-        self.steps, self.labels = Ledger(Step.VALUES), Ledger(Label.WIDTH)
+    def __init__(self, position: int = 0) -> None:
+        self.steps, self.labels = Ledger(Step.VALUES, position), Ledger(Label.WIDTH)
         # How many of each there are. Another thread reads both at once, and never sees half a write.
-        self.mark = 0, 0
+        self.mark = position, 0
 
     def append(self, steps: Numbers, labels: Numbers) -> None:
         self.steps.append(steps)

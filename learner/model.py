@@ -20,7 +20,7 @@ from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.request import Methods, Outcome, RoundRequest
 from livegraft.evolver.window import Window
-from livegraft.intake.batch import Batch, Rejected, Schema
+from livegraft.intake.batch import Batch, Rejected
 from livegraft.intake.errors import Conflict, NotFound
 from livegraft.intake.settings import Settings
 from livegraft.learner import snapshot, swaps, views
@@ -29,12 +29,15 @@ from livegraft.learner.drift import Watcher
 from livegraft.learner.forecast import Forecast, forecast
 from livegraft.learner.forecasting.calibration import Calibration
 from livegraft.learner.graft import Graft
-from livegraft.learner.ids import Ids, Plan
-from livegraft.learner.lineage import Lineage
-from livegraft.learner.metrics import RECENT_LABELS, Curve, losses
-from livegraft.learner.search import Job, Search
+from livegraft.learner.history.frames import Arrival
+from livegraft.learner.history.matching import Matcher, Matches
+from livegraft.learner.history.parts import Shelf
+from livegraft.learner.history.revision import is_fit
+from livegraft.learner.ids import Plan
+from livegraft.learner.metrics import RECENT_LABELS, losses
+from livegraft.learner.search import Job
+from livegraft.learner.state import State
 from livegraft.learner.timeline import ADVANCES, REPEATS
-from livegraft.learner.track import Track
 from livegraft.learner.upkeep import check_up
 
 # Rows go through the kernels this many at a time.
@@ -53,41 +56,22 @@ class Learned(NamedTuple):
     repeats: NDArray[np.bool_]
 
 
-class Model:
+class Model(State):
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.frozen = settings, False
-        self.track, self.lineage, self.search, self.curve = Track(settings), Lineage(), Search(), Curve()
-        self.ids = Ids(self.track.line.label_window)
+        super().__init__(settings)
         self._calibration = Calibration()
         self._events: list[dict[str, Any]] = []
         self._job: tuple[RoundRequest, int, bool] | None = None
-
-    @property
-    def schema(self) -> Schema:
-        return self.track.schema
-
-    @property
-    def version(self) -> int:
-        return self.lineage.version
-
-    @property
-    def rows(self) -> int:
-        return self.track.rows
-
-    @property
-    def labels(self) -> int:
-        return self.track.labels
-
-    @property
-    def subnets(self) -> tuple[Subnet, ...]:
-        return self.track.engine.network.subnets
 
     @property
     def horizon(self) -> int:
         """How many steps ahead matter."""
         return self.settings.horizon or default_horizon(self.track.scales.step * self.schema.has_calendar)
 
-    def configure(self, frozen: bool | None = None, effort: float | None = None) -> None:
+    def configure(self, frozen: bool | None = None, effort: float | None = None, **quick: Any) -> None:
+        """For settings that need no relearning."""
+        if quick:
+            self.settings = Settings(**self.settings.model_dump() | quick)
         self.frozen = self.frozen if frozen is None else frozen
         if effort is not None and effort != self.settings.effort:
             self.settings = self.settings.model_copy(update={"effort": effort})
@@ -104,9 +88,11 @@ class Model:
         if batch.ids is not None:
             self.ids.plan(batch, self.rows, is_learning=True, skip=False)
 
-    def learn(self, batch: Batch, skip: bool = False) -> Learned:
-        plan = None if batch.ids is None else self.ids.plan(batch, self.rows, is_learning=True, skip=skip)
-        self._begin(batch, plan)
+    def learn(
+        self, batch: Batch, skip: bool = False, arrival: Arrival | None = None, is_replay: bool = False
+    ) -> Learned:
+        plan = None if batch.ids is None else self.ids.plan(batch, self.rows, True, skip, is_replay)
+        self._begin(batch, plan, arrival)
         answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL.coverage), batch.schema)
         taken, repeats, rejected = ~np.isnan(batch.labels), np.zeros(len(batch), np.bool_), batch.rejected
         if plan is not None:
@@ -115,20 +101,20 @@ class Model:
             rejected = tuple(sorted([*rejected, *plan.rejected], key=lambda each: each.row))
         return Learned(int(np.count_nonzero(taken)), int(np.count_nonzero(repeats)), rejected, answers, taken, repeats)
 
-    def predict(self, batch: Batch, asked: Asked = USUAL) -> Answers:
+    def predict(self, batch: Batch, asked: Asked = USUAL, arrival: Arrival | None = None) -> Answers:
         """Only reads, unless the batch has ids."""
         track = self.track
         asked.check(batch.schema, len(batch.times))
         if batch.ids is None:
             return answers_of([track.peek(batch, asked)], track.schema, asked)
         plan, tables, start = self.ids.plan(batch, self.rows, is_learning=False, skip=False), [], 0
-        self._begin(batch, plan)
+        self._begin(batch, plan, arrival)
         # A row without an id is answered after the rows before it, as it would be in a batch of its own.
         for has_ids, run in itertools.groupby(batch.ids, bool):
             stop = start + len(list(run))
             if has_ids:
                 self._write(batch, start, stop, plan, asked.coverage)
-                tables.append(track.served(plan.positions[start:stop], asked))
+                tables.append(self.served(plan.positions[start:stop], asked))
             else:
                 tables.append(track.peek(batch.slice(start, stop), asked))
             start = stop
@@ -149,7 +135,8 @@ class Model:
         shown = [name if self.settings.stream else None for name in names]
         return Forecast(shown, times, horizons, answers_of([table], self.schema, asked))
 
-    def _begin(self, batch: Batch, plan: Plan | None) -> None:
+    def _begin(self, batch: Batch, plan: Plan | None, arrival: Arrival | None) -> None:
+        self.history.add(batch, plan.roles if plan else None, arrival)
         track, default = self.track, batch.default_label
         if batch.schema is not track.schema or (not math.isnan(default) and default != track.line.default_label):
             track.adopt(batch.schema, default)
@@ -182,6 +169,34 @@ class Model:
         self._events.append({"type": "drift", "row": row, "loss_before": before, "loss_after": after})
         self.search.note_drift(onset, first)
 
+    # The history
+
+    def match(self, batch: Batch, matcher: Matcher, arrival: Arrival) -> Matches:
+        """Slow. Parts the rows that correct earlier ones from the rest. Predictions may go on beside it."""
+        self.history.seal()
+        is_first_label = np.zeros(len(batch), np.bool_)
+        if batch.ids is not None:
+            is_first_label = self.ids.plan(batch, self.rows, is_learning=True, skip=True).roles >= 0
+        return matcher.match(self.history, batch, is_first_label, arrival)
+
+    def seal_history(self, may_trim: bool = True) -> None:
+        """Slow. Compresses the newest rows, and drops those past `keep_rows`. Predictions may go on beside it."""
+        self.history.seal()
+        self.promises.drop_before(self.ids.oldest(self.rows))
+        if may_trim:
+            self.history.drop_before(min(self.rows - self.settings.keep_rows, self.track.awaited_from))
+
+    def note_relearning(self, before: tuple[Subnet, ...], has_forgotten: bool) -> None:
+        """Makes it the version after its elder's, whose lineage it has, and which had those subnets."""
+        marks = self.version, 0, self.labels, self.rows
+        challenger = Challenger(self.subnets, self.track.scales, {}, "relearned", *marks)
+        retired = self.lineage.retired
+        self._events.append(self.lineage.record(before, challenger, self.rows, self.labels))
+        self.lineage.follow(self.subnets, self.version, self.rows, self.labels)
+        self.lineage.retired = retired
+        if has_forgotten:
+            self.lineage.relearned_at = self.version
+
     # Swaps
 
     def plan_swap(self, add: Sequence[str], remove: Sequence[str], if_version: int | None) -> Callable[[], Challenger]:
@@ -193,7 +208,10 @@ class Model:
         kept = [subnet for subnet in self.subnets if subnet.id not in remove]
         return swaps.planned(self.track, self._window(), swaps.with_typed(kept, add), "manual")
 
-    def plan_rollback(self, subnets: Sequence[Subnet]) -> Callable[[], Challenger]:
+    def plan_rollback(self, subnets: Sequence[Subnet], version: int | None = None) -> Callable[[], Challenger]:
+        """To the subnets of that version, but for fits that may hold rows which have been forgotten since."""
+        if version is not None and version < self.lineage.relearned_at:
+            subnets = [subnet for subnet in subnets if subnet in self.subnets or not is_fit(subnet)]
         return swaps.planned(self.track, self._window(), subnets, "rollback")
 
     def graft(self, challenger: Challenger) -> Graft:
@@ -203,6 +221,7 @@ class Model:
     def commit(self, graft: Graft) -> None:
         self._check_version(graft.challenger)
         self._events.append(swaps.commit(self.track, self.lineage, graft))
+        self.lineage.place(self._events[-1], self.history.last_batch)
 
     def _check_version(self, challenger: Challenger) -> None:
         if challenger.version != self.version:
@@ -274,8 +293,14 @@ class Model:
         return views.streams(self, after, limit)
 
     def snapshot(self) -> dict[str, Any]:
+        """It only lists the parts of the history that are on the shelf."""
         return snapshot.to_tree(self)
 
+    def exported(self, with_history: bool = False) -> dict[str, Any]:
+        """A snapshot that needs no shelf. Even without the history it has the log's rows, from which to relearn."""
+        return snapshot.to_tree(self, self.history.rows if with_history else self.rows - self.track.log.steps.first)
+
     @classmethod
-    def restore(cls, tree: Any) -> "Model":
-        return snapshot.from_tree(tree, cls)
+    def restore(cls, tree: Any, shelf: Shelf | None = None) -> "Model":
+        """From this engine's snapshot. `history.opening.open_model` takes any."""
+        return snapshot.from_tree(tree, cls, shelf)

@@ -1,10 +1,16 @@
-"""A whole model as a tree of plain values and arrays. It may come from anywhere, so all is checked."""
+"""A whole model as a tree of plain values and arrays. It may come from anywhere, so all is checked.
+
+Beside the durable part (`history/durable.py`) it holds the derived state, which only the same engine reads.
+"""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.engine import Engine
@@ -20,25 +26,28 @@ from livegraft.intake.errors import Refused
 from livegraft.intake.limits import MAX_CLASSES, MAX_STREAMS
 from livegraft.intake.settings import Settings
 from livegraft.learner.drift import Watcher
+from livegraft.learner.history.durable import Durable, engine_stamp
+from livegraft.learner.history.parts import Shelf
+from livegraft.learner.history.promises import Promises
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.log import Log
 from livegraft.learner.metrics import Curve
 from livegraft.learner.ring import between, ring_from, room_for
 from livegraft.learner.search import Search
+from livegraft.learner.state import State
 from livegraft.learner.stream_index import StreamIndex
 from livegraft.learner.timeline import Clock, Stream, Ticket
 from livegraft.learner.track import Track
 from livegraft.learner.trees import array_of, fill, require, whole_numbers
 
-if TYPE_CHECKING:
-    from livegraft.learner.model import Model
-
-FORMAT = 1
+FORMAT = 2
 _DAMAGE = ValueError, TypeError, KeyError, IndexError, OverflowError, AttributeError, msgspec.ValidationError
 
+Restored = TypeVar("Restored", bound=State)
 
-def to_tree(model: "Model") -> dict[str, Any]:
-    """Its arrays are copies, or parts of the log, which never change."""
+
+def to_tree(model: State, rows: int | None = None) -> dict[str, Any]:
+    """Its arrays are copies, or parts of the log, which never change. `rows` is as for `Durable.of`."""
     track = model.track
     engine, used = track.engine, max(track.stream_index.of_name.values(), default=0) + 1
     awaited, answered = (track.awaited_from, track.rows), (model.ids.oldest(track.awaited_from), track.rows)
@@ -46,16 +55,16 @@ def to_tree(model: "Model") -> dict[str, Any]:
     return {
         "format": FORMAT,
         "spec_format": SPEC_FORMAT,
-        "settings": model.settings.model_dump(mode="json"),
-        "frozen": model.frozen,
-        "schema": track.schema.to_tree(),
+        "engine": engine_stamp(),
+        **Durable.of(model, rows).to_tree(),
+        "promises": model.promises.to_tree(),
         "default_label": track.line.default_label,
-        **msgspec.to_builtins({**plain, "subnets": model.subnets}),
-        "lanes": track.stream_index.names[:],
+        **msgspec.to_builtins(plain),
+        "streams": track.stream_index.names[:],
         "log": track.log.to_tree(),
         "ids": model.ids.to_tree(),
         "readout": readout_to_tree(engine.readout),
-        "by_lane": {name: array[:used].copy() for name, array in _by_stream(track).items()},
+        "by_stream": {name: array[:used].copy() for name, array in _by_stream(track).items()},
         "shared": {name: array.copy() for name, array in _shared(track).items()},
         "tickets": between(track.line.tickets, *awaited),
         "kept": between(engine.kept, *awaited),
@@ -63,27 +72,39 @@ def to_tree(model: "Model") -> dict[str, Any]:
     }
 
 
-def from_tree(tree: Any, make: "type[Model]") -> "Model":
+@contextmanager
+def refusing_damage(what: str) -> Iterator[None]:
     try:
-        if tree["format"] != FORMAT or not 1 <= tree["spec_format"] <= SPEC_FORMAT:
-            raise Refused("the model was saved in a format that this release does not know")
-        model = make(Settings(**tree["settings"]))
-        model.frozen, model.search = bool(tree["frozen"]), search_from(tree["search"])
+        yield
+    except (*_DAMAGE, msgspec.DecodeError, pl.exceptions.PolarsError) as error:
+        raise Refused(f"damaged {what}: {str(error).splitlines()[0][:200] if str(error) else 'unreadable'}") from None
+
+
+def check_formats(tree: Any) -> None:
+    if tree["format"] > FORMAT or tree["spec_format"] > SPEC_FORMAT:
+        raise Refused("the model was saved by a newer livegraft")
+
+
+def from_tree(tree: Any, make: Callable[[Settings], Restored], shelf: Shelf | None) -> Restored:
+    with refusing_damage("model"):
+        check_formats(tree)
+        durable = Durable.from_tree(tree, shelf)
+        model = make(durable.settings)
+        model.frozen, model.search = durable.frozen, search_from(tree["search"])
+        model.history, model.promises = durable.history, Promises.from_tree(tree["promises"])
         _load_network(model.track, tree)
         _load_rows(model, tree)
         _load_rings(model, tree)
         _load_past(model, tree)
-    except _DAMAGE as error:
-        raise Refused(f"damaged model: {str(error).splitlines()[0][:200] if str(error) else 'unreadable'}") from None
+        require(model.history.rows_before + model.history.rows == model.rows, "the history's length")
+        model.history.labels_before = max(durable.labels - model.labels, 0)
     return model
 
 
 def search_from(tree: Any) -> Search:
-    try:
+    with refusing_damage("search"):
         search = msgspec.convert(tree, Search)
         search.check()
-    except _DAMAGE as error:
-        raise Refused(f"damaged search: {error}") from None
     return search
 
 
@@ -120,7 +141,7 @@ def _load_network(track: Track, tree: Any) -> None:
     _check_labels(np.array([default]), schema)
     require(pasts <= track.line.tickets.shape[1] - Ticket.PAST, "a column")
     track.adopt(schema, default)
-    stream_indexes = msgspec.convert(tree["lanes"], list[str | None])
+    stream_indexes = msgspec.convert(tree["streams"], list[str | None])
     require(2 <= len(stream_indexes) <= MAX_STREAMS + 1 and stream_indexes[NOBODY] is None, "the list of streams")
     track.add_streams(len(stream_indexes))
     track.stream_index = StreamIndex(stream_indexes)
@@ -154,13 +175,13 @@ def _check_labels(labels: Numbers, schema: Schema) -> None:
         whole_numbers(labels[~np.isnan(labels)], len(schema.classes))
 
 
-def _load_rows(model: "Model", tree: Any) -> None:
+def _load_rows(model: State, tree: Any) -> None:
     track, schema = model.track, model.schema
     if "support" not in tree["shared"]:
         for labels in tree["log"]["labels"]:
             track.support.note(array_of(labels, np.float64, (None, None))[:, Label.VALUE])
         tree["shared"]["support"] = track.support.seen.copy()
-    for part, arrays in (("by_lane", _by_stream(track)), ("shared", _shared(track))):
+    for part, arrays in (("by_stream", _by_stream(track)), ("shared", _shared(track))):
         for name, array in arrays.items():
             fill(array, tree[part][name])
     frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
@@ -176,7 +197,7 @@ def _load_rows(model: "Model", tree: Any) -> None:
     track.awaited_from = int(clock[Clock.OLDEST])
 
 
-def _load_rings(model: "Model", tree: Any) -> None:
+def _load_rings(model: State, tree: Any) -> None:
     track = model.track
     rings: dict[str, Any] = {
         "tickets": track.line.tickets,
@@ -196,7 +217,7 @@ def _load_rings(model: "Model", tree: Any) -> None:
     model.ids.load(tree["ids"], track.rows - len(served), track.rows)
 
 
-def _load_past(model: "Model", tree: Any) -> None:
+def _load_past(model: State, tree: Any) -> None:
     model.lineage = lineage = msgspec.convert(tree["lineage"], Lineage)
     require(set(lineage.since) == {subnet.id for subnet in model.subnets}, "the list of subnets")
     require(lineage.swapped_at <= model.labels and len(lineage.predecessor or ()) <= MAX_SUBNETS, "the last swap")

@@ -86,6 +86,11 @@ class Track:
     def labels(self) -> int:
         return self.log.mark[1]
 
+    def start_at(self, position: int) -> None:
+        """For a blank track whose first rows are not kept. Fits know rows by their positions, so those must stay."""
+        self.line.clock[[Clock.ROWS, Clock.OLDEST]] = self.awaited_from = position
+        self.log = Log(position)
+
     def current_scales(self) -> Scales:
         """For a new network: it can read every column, and has room for every stream."""
         return replace(self.scales, columns=self.schema.columns, stream_room=len(self.stream_index.names))

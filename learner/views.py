@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +14,18 @@ from livegraft.evolver.worth import Posterior
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
 from livegraft.learner.metrics import finite, metrics, recent_labels
+from livegraft.learner.state import State
 from livegraft.learner.timeline import Clock, Stream
-
-if TYPE_CHECKING:
-    from livegraft.learner.model import Model
 
 Json = dict[str, Any]
 
 
-def status(model: "Model") -> Json:
+def status(model: State) -> Json:
     track = model.track
     return {
         "version": model.version,
-        "rows_learned": model.labels,
+        "rows_learned": model.history.labels_before + model.labels,
+        "rows_kept": min(model.history.rows, model.settings.keep_rows),
         "pending": int(track.line.clock[Clock.PENDING]),
         "streams": len(track.stream_index.of_name),
         "frozen": model.frozen,
@@ -38,7 +37,7 @@ def status(model: "Model") -> Json:
     }
 
 
-def network(model: "Model") -> Json:
+def network(model: State) -> Json:
     engine = model.track.engine
     subnets, scales = engine.network.subnets, engine.network.scales
     worth = Posterior(engine.network, engine.readout).worth()
@@ -86,7 +85,7 @@ def _columns_read(subnet: Subnet, settings: Settings) -> list[str]:
     ]
 
 
-def population(model: "Model") -> Json:
+def population(model: State) -> Json:
     return {
         "generation": model.search.rounds,
         "genomes": [_genome(genome) for genome in model.search.population],
@@ -115,7 +114,7 @@ def _genome(genome: Genome) -> Json:
     }
 
 
-def recent(model: "Model", limit: int, stream: str | None) -> Json:
+def recent(model: State, limit: int, stream: str | None) -> Json:
     log, stream_indexes, family = model.track.log, model.track.stream_index, model.track.family
     if stream is None:
         labels = log.labels.tail(limit)
@@ -150,7 +149,7 @@ def recent(model: "Model", limit: int, stream: str | None) -> Json:
     return {"rows": rows, "losses": model.curve.as_json(log.labels, family)}
 
 
-def streams(model: "Model", after: str | None, limit: int) -> Json:
+def streams(model: State, after: str | None, limit: int) -> Json:
     stream_indexes = model.track.stream_index.of_name
     names = heapq.nsmallest(limit + 1, (name for name in stream_indexes if after is None or name > after))
     states = model.track.line.streams[[stream_indexes[name] for name in names[:limit]]]
@@ -167,7 +166,7 @@ def streams(model: "Model", after: str | None, limit: int) -> Json:
     return {"streams": listed, "next": names[limit - 1] if len(names) > limit else None}
 
 
-def _label(model: "Model", value: float) -> Any:
+def _label(model: State, value: float) -> Any:
     classes = model.schema.classes
     if model.schema.task != "classification":
         return finite(value)

@@ -9,7 +9,7 @@ from livegraft.learner.model import Model
 _Queue = list[asyncio.Future[None]]
 
 
-class Access:
+class ModelLock:
     """Quick work runs on the event loop between two awaits, so it needs no lock, only a moment at which
     the model is not held. Slow work holds the model, which keeps other writers out. Readers go on, except
     while the holder hides the model to use it in a thread.

@@ -7,11 +7,11 @@ from typing import IO
 
 from livegraft.intake.errors import Refused
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 FILE_NAME = "livegraft.db"
 
 # A model's key and an event's id are never used again, hence AUTOINCREMENT.
-_TABLES = f"""
+_FORMAT_1 = """
 BEGIN;
 CREATE TABLE models (key INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE NOT NULL, settings TEXT);
 -- Journal entries, their attachments, checkpoints and search states. A large one has a bundle of pieces.
@@ -27,9 +27,22 @@ CREATE TABLE versions (model INTEGER, version INTEGER, data BLOB, UNIQUE (model,
 CREATE TABLE subnets (model INTEGER, id TEXT, removed INTEGER, data TEXT, UNIQUE (model, id));
 CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, model TEXT, type TEXT NOT NULL, data BLOB);
 CREATE INDEX events_by_model ON events (model);
-PRAGMA user_version = {STORE_FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
+# Each model is converted when it is first loaded. VACUUM rids the file of rows that 0.1.0 had left in free pages.
+_FORMAT_2 = """
+VACUUM;
+BEGIN;
+-- The engine that wrote the journal of a model that has no checkpoint yet.
+ALTER TABLE models ADD COLUMN engine TEXT;
+-- The history, as Parquet. A checkpoint lists the parts that it needs.
+CREATE TABLE parts (model INTEGER NOT NULL, key TEXT NOT NULL, data BLOB, UNIQUE (model, key));
+PRAGMA user_version = 2;
+COMMIT;
+"""
+# Each step leads to the next format in one transaction, so a start that is killed can be repeated.
+_STEPS = _FORMAT_1, _FORMAT_2
 
 
 def lock_folder(folder: Path) -> IO[bytes]:
@@ -55,16 +68,17 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     try:
         connection = connect(path)
         (found,) = connection.execute("PRAGMA user_version").fetchone()
-        if found not in (0, STORE_FORMAT):
+        if not 0 <= found <= STORE_FORMAT:
             connection.close()
-            raise Refused(f"{path} has store format {found}; this livegraft reads format {STORE_FORMAT}")
+            raise Refused(f"{path} is from a newer livegraft: it has store format {found}, not {STORE_FORMAT}")
         # FULL syncs the write-ahead log at every commit; fullfsync makes that true on macOS as well.
+        # secure_delete overwrites what is deleted, so that forgotten rows do not stay in free pages.
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 33554432;"
+            "PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 33554432;"
         )
-        if found == 0:
-            connection.executescript(_TABLES)
+        for step in _STEPS[found:]:
+            connection.executescript(step)
     except sqlite3.Error as error:
         raise Refused(f"cannot open the store {path}: {error}") from error
     return connection

@@ -1,12 +1,15 @@
-"""What the journal holds: one entry for each change of a model. `recovery` replays them."""
+"""What the journal holds: one entry for each change of a model. `recovery` replays them.
 
-from dataclasses import fields
+This is a stored format, which every later release must read: only append fields, and give them defaults.
+"""
+
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from livegraft.intake.batch import Batch, Schema
+from livegraft.learner.history.frames import Arrival
 
 
 class _Entry(msgspec.Struct, array_like=True, tag=True, gc=False):
@@ -20,6 +23,20 @@ class Receipt(msgspec.Struct, array_like=True, gc=False):
     duplicates: int
     version: int
     rejected: list[tuple[int, str]]
+    # Release 0.1.0 numbered no batches.
+    batch: int | None = None
+    replaced: int = 0
+
+
+class Requests(msgspec.Struct, array_like=True, gc=False):
+    """Those whose rows an entry holds: the first one's batch number, when they came, and the rows of each."""
+
+    first: int
+    time: int
+    sizes: list[int]
+
+    def arrival(self) -> Arrival:
+        return Arrival.of(self.first, self.time, self.sizes)
 
 
 class Learn(_Entry):
@@ -29,16 +46,22 @@ class Learn(_Entry):
     key: str | None
     # Only with a key.
     receipt: Receipt | None
+    requests: Requests | None = None
 
 
 class Predict(_Entry):
     rows: bytes | None
     coverage: float
+    requests: Requests | None = None
+    # The table of answers as float64, which another engine could not work out again.
+    served: bytes | None = None
 
 
 class Configure(_Entry):
     frozen: bool | None
     effort: float | None
+    # Other settings that need no relearning.
+    settings: dict[str, Any] = {}
 
 
 class BeginSwap(_Entry):
@@ -54,7 +77,7 @@ Entry = Learn | Predict | Configure | BeginSwap | CommitSwap
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Entry).decode
 
-_FIELDS = [field.name for field in fields(Batch) if field.name not in ("schema", "rejected")]
+_FIELDS = "values", "labels", "times", "numbers", "streams", "ids", "label_only", "default_label", "weights", "texts"
 _of_fields = attrgetter(*_FIELDS)
 
 
@@ -65,5 +88,5 @@ def rows_tree(batch: Batch, known: Schema) -> dict[str, Any]:
 
 
 def rows_from_tree(tree: dict[str, Any], known: Schema) -> Batch:
-    schema = tree.pop("schema")
-    return Batch(known if schema is None else Schema.from_tree(schema), **tree)
+    schema = known if tree["schema"] is None else Schema.from_tree(tree["schema"])
+    return Batch(schema, **{name: tree[name] for name in _FIELDS if name in tree})

@@ -2,9 +2,8 @@
 
 import asyncio
 import gc
-import math
 import sys
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from itertools import count
 from pathlib import Path
 
@@ -13,16 +12,18 @@ from threadpoolctl import threadpool_limits
 from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
 from livegraft.intake.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
 from livegraft.intake.settings import Settings
+from livegraft.learner.history.durable import engine_stamp
 from livegraft.learner.model import Model
 from livegraft.learner.warmup import compile_kernels
 from livegraft.service.host.events import Events
 from livegraft.service.host.export import read_export
 from livegraft.service.host.hosted import HostedModel
-from livegraft.service.host.journal import CHECKPOINT
+from livegraft.service.host.journal import Checkpoint
 from livegraft.service.host.readers import Readers
 from livegraft.service.host.records import Records
-from livegraft.service.host.recovery import Recovered, checkpoint_tree
-from livegraft.service.host.search import Search
+from livegraft.service.host.recovery import Recovered
+from livegraft.service.host.search import SearchScheduler
+from livegraft.service.host.shelf import clear_shelf
 from livegraft.service.host.store import Statement, Store
 from livegraft.service.host.threads import background_threads
 from livegraft.service.host.versions import forget_versions
@@ -32,7 +33,8 @@ from livegraft.service.host.writer import Identity, Storage, Writer, load
 _TICK_SECONDS = 0.1
 # After a failure of the store, the search resumes even if no write comes to find that it is over.
 _TICKS_A_PROBE = 50
-_LAST_CHECKPOINT_SECONDS = 1.5
+# At a shutdown. Checkpoints that are written together share their syncs. Docker kills a process after ten seconds.
+_CHECKPOINTS_AT_ONCE, _LAST_CHECKPOINT_SECONDS = 16, 6.0
 # Enough that one model's long work never keeps another's from starting.
 _THREADS = 64
 # How long a thread may keep the interpreter from the event loop. A request waits for it several times.
@@ -52,7 +54,7 @@ class Host:
         self._damaged: dict[str, tuple[int, str]] = {}
         self._last_key = 0
         self._naming = asyncio.Lock()
-        self._search = Search(self.workers, self._models.values())
+        self._search = SearchScheduler(self.workers, self._models.values())
         self._ticking: asyncio.Task[None] | None = None
 
     @property
@@ -75,9 +77,12 @@ class Host:
             await self._recover(Identity(key, name, Settings.model_validate_json(settings)))
         with suppress(Unavailable):
             await self._storage.records.discard("model NOT IN (SELECT key FROM models)")
+            for (key,) in await self._store.query("SELECT model FROM parts EXCEPT SELECT key FROM models"):
+                await clear_shelf(self._store, key)
         # A server that kept dying soon after its start would never finish a checkpoint, and replay more each time.
         for hosted in self._models.values():
             await hosted.writer.finish_upkeep()
+        await self._store.empty_log()
         self._ticking = asyncio.create_task(self._tick())
 
     async def close(self) -> None:
@@ -89,11 +94,16 @@ class Host:
         await self.workers.close()
         await self.readers.close()
         writers = [hosted.writer for hosted in self._models.values()]
-        with suppress(TimeoutError, Refused):
+        turns = asyncio.Semaphore(_CHECKPOINTS_AT_ONCE)
+
+        async def checkpoint(writer: Writer) -> None:
+            async with turns:
+                with suppress(Refused):
+                    await writer.to_the_end(writer.checkpoint())
+
+        with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_CHECKPOINT_SECONDS):
-                for writer in writers:
-                    if writer.journal.has_news:
-                        await writer.to_the_end(writer.checkpoint())
+                await asyncio.gather(*(checkpoint(writer) for writer in writers if writer.journal.has_news))
         for writer in writers:
             await writer.stop()
         await self._store.close()
@@ -119,7 +129,7 @@ class Host:
         return await asyncio.shield(self._import(name, await asyncio.to_thread(read_export, data)))
 
     async def delete(self, name: str) -> None:
-        """Removes a model with its versions and events."""
+        """Removes a model with its history, versions and events."""
         await asyncio.shield(self._delete(name))
 
     async def _create(self, name: str, settings: Settings) -> tuple[HostedModel, bool]:
@@ -133,8 +143,8 @@ class Host:
     async def _import(self, name: str, model: Model) -> HostedModel:
         async with self._naming:
             self._require_room_for(name)
-            # Position 0 would stand for an empty model. A second checkpoint is due at once, as a spare.
-            state = Recovered(model, checkpoint=1, position=1, replay_seconds=math.inf)
+            # Position 0 would stand for an empty model.
+            state = Recovered(model, checkpoint=1, position=1)
             return await self._add(name, state, "imported")
 
     async def _add(self, name: str, state: Recovered, cause: str) -> HostedModel:
@@ -142,14 +152,16 @@ class Host:
         key = self._last_key = self._last_key + 1
         writer = Writer(self._storage, Identity(key, name, state.model.settings), state)
         statements: list[Statement] = [
-            ("INSERT INTO models VALUES (?, ?, ?)", (key, name, state.model.settings.model_dump_json())),
+            (
+                "INSERT INTO models VALUES (?, ?, ?, ?)",
+                (key, name, state.model.settings.model_dump_json(), engine_stamp()),
+            ),
             *writer.versions.begin(state.model, cause),
         ]
-        async with AsyncExitStack() as stack:
-            if state.checkpoint:
-                tree = await asyncio.to_thread(checkpoint_tree, state.model, state.receipts)
-                staged = await stack.enter_async_context(self._storage.records.staged(tree))
-                statements.append(staged.insert(key, CHECKPOINT, state.checkpoint))
+        if state.checkpoint:
+            checkpoint = await asyncio.to_thread(Checkpoint.of, state.model, state.receipts)
+            await writer.journal.start_over(checkpoint, lambda: statements)
+        else:
             await self._store.commit(statements)
         return self._serve(writer)
 
@@ -166,6 +178,8 @@ class Host:
         # What is left if this fails goes at the next start.
         with suppress(Unavailable):
             await self._storage.records.discard("model = ?", key)
+            await clear_shelf(self._store, key)
+            await self._store.empty_log()
 
     async def _recover(self, identity: Identity) -> None:
         try:
@@ -191,6 +205,7 @@ class Host:
         for tick in count():
             for hosted in self._models.values():
                 hosted.writer.keep_up()
+                hosted.relearner.keep_up()
             self._search.give_turns()
             if tick % _TICKS_A_PROBE == 0:
                 with suppress(Unavailable):

@@ -5,19 +5,25 @@ A write is on disk before it returns, and once begun it runs to its end even if 
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from livegraft.intake.batch import Schema
-from livegraft.intake.errors import Forbidden
+from livegraft.intake.errors import Conflict, Forbidden
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import USUAL, Answers, Asked
+from livegraft.learner.codec import Piece
 from livegraft.learner.forecast import Forecast
+from livegraft.learner.history.forgetting import Selection
+from livegraft.learner.history.reading import KeptRows
+from livegraft.learner.history.revision import QUICK_SETTINGS, Revision, differences
 from livegraft.learner.model import Model
 from livegraft.service.host.entries import Configure
 from livegraft.service.host.export import write_export
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from livegraft.service.host.relearner import Relearner
 from livegraft.service.host.slices import Pace, in_slices, timed
 from livegraft.service.host.swap import Plan, swap_by_plan
 from livegraft.service.host.writer import Writer
@@ -37,7 +43,8 @@ class HostedModel:
         self.failures = 0
         self._searched = searched
         self._access = writer.access
-        self._writes = Writes(writer)
+        self.relearner = Relearner(writer)
+        self._writes = Writes(writer, self.relearner)
         self._predict_pace = Pace(256)
 
     @property
@@ -48,14 +55,21 @@ class HostedModel:
     def schema(self) -> Schema:
         return self.writer.model.schema
 
-    async def learn(self, rows: Rows, size: int, *, skip: bool = False, key: str | None = None) -> Json:
+    async def learn(
+        self, rows: Rows, size: int, *, skip: bool = False, key: str | None = None, replaces: bool = False
+    ) -> Json:
         """The reply to a learn whose body has `size` bytes. A key seen before gets its first reply again."""
-        receipt = await self._writes.learn(rows, size, skip, key)
+        receipt = await (
+            self._writes.replace(rows, skip, key) if replaces else self._writes.learn(rows, size, skip, key)
+        )
         reply: Json = {
             "learned": receipt.learned,
             "duplicates": receipt.duplicates,
             "version": receipt.version,
+            "batch": receipt.batch,
         }
+        if replaces:
+            reply["replaced"] = receipt.replaced
         if skip:
             reply["rejected"] = [{"row": row, "error": error} for row, error in receipt.rejected]
         return reply
@@ -109,6 +123,7 @@ class HostedModel:
         model = await self._access.readable()
         status = model.status()
         status["evolver"] = {"state": self._search_state(model), "failures": self.failures, **status["evolver"]}
+        status["relearning"] = self.relearner.progress()
         return {"name": self.name, **model.settings.model_dump(mode="json"), **status}
 
     async def network(self) -> Json:
@@ -127,13 +142,39 @@ class HostedModel:
         """Oldest first."""
         return await self.writer.versions.history()
 
-    async def configure(self, frozen: bool | None = None, effort: float | None = None) -> Json:
-        """Gives the new status."""
+    async def configure(
+        self, frozen: bool | None = None, revise: Callable[[Settings], Settings] = lambda settings: settings
+    ) -> Json:
+        """Gives the new status, once the change is live. `revise` makes the new settings from the present ones."""
         self._access.admit()
+        if differences(self.settings, revise(self.settings)).keys() - QUICK_SETTINGS:
+            await self.writer.to_the_end(self.relearner.revise(lambda model: Revision(revise(model.settings))))
         await self.writer.ready()
-        self.writer.change(self.writer.model.configure, frozen, effort)
-        await self.writer.commit(Configure(frozen, effort), 0.0)
+        changes = differences(self.settings, revise(self.settings))
+        if changes.keys() - QUICK_SETTINGS:
+            raise Conflict("another request has changed the settings meanwhile; try again")
+        entry = Configure(frozen, changes.pop("effort", None), changes)
+        self.writer.change(partial(self.writer.model.configure, frozen, entry.effort, **changes))
+        await self.writer.commit(entry, 0.0)
+        if "keep_rows" in changes:
+            await self.writer.to_the_end(self.writer.checkpoint())
         return await self.status()
+
+    async def forget(self, select: Callable[[Settings, Schema], Selection]) -> Json:
+        """Answers once a version that never saw the rows is live, and they have left the store."""
+        self._access.admit()
+        forgetting = self.relearner.revise(lambda model: Revision(model.settings, select(model.settings, model.schema)))
+        return {"forgotten": await self.writer.to_the_end(forgetting), "version": self.writer.model.version}
+
+    async def take_corrections(self) -> int:
+        """Gives the version, once every correction so far is in it."""
+        await self.writer.to_the_end(self.relearner.revise(lambda model: Revision(model.settings)))
+        return self.writer.model.version
+
+    async def kept_rows(self) -> KeptRows:
+        self._access.admit()
+        await self._access.free(to_hold=False)
+        return KeptRows.of(self.writer.model)
 
     async def swap(self, add: list[str], remove: list[str], if_version: int | None) -> Json:
         """Gives the new network, once it is live and on disk."""
@@ -143,10 +184,11 @@ class HostedModel:
         """Brings back the subnets of an earlier version, as a new version. Gives the new network."""
         await self.writer.storage.store.settle()
         subnets = await self.writer.versions.subnets(version)
-        return await self._swap(lambda model: model.plan_rollback(subnets))
+        return await self._swap(lambda model: model.plan_rollback(subnets, version))
 
-    async def export(self) -> bytes:
-        return await asyncio.to_thread(write_export, await self._read_in_thread(Model.snapshot))
+    async def export(self, with_history: bool = False) -> list[Piece]:
+        tree = await self._read_in_thread(lambda model: model.exported(with_history))
+        return await asyncio.to_thread(write_export, tree)
 
     async def _read_in_thread(self, reading: Callable[[Model], T]) -> T:
         """For what the model allows beside predictions, but not beside writes."""

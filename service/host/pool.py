@@ -14,8 +14,8 @@ from livegraft.intake.errors import Refused
 T = TypeVar("T")
 
 Commit = Coroutine[Any, Any, None]
-# The commit of a change that the model has made, and what any part of its rows came to.
-Applied = tuple[Commit, Callable[[slice], T]]
+# The commit of a change that the model has made, and what each member came to, by its place and its rows.
+Applied = tuple[Commit, Callable[[int, slice], T]]
 
 
 class _Member(NamedTuple):
@@ -30,6 +30,8 @@ class Pool:
         self._spawn = spawn
         self._members: list[_Member] = []
         self._rows = 0
+        # The rows of each member of the batch that is being applied.
+        self.sizes: list[int] = []
         # What the members share: the function that applies them, its arguments, and whether they have ids.
         self._kind: tuple[Any, ...] = ()
 
@@ -55,6 +57,7 @@ class Pool:
 
     def _apply(self, members: list[_Member]) -> None:
         apply, arguments, _ = self._kind
+        self.sizes = [len(member.batch.labels) for member in members]
         try:
             commit, result_of = apply(joined([member.batch for member in members]), *arguments)
         except Exception as error:
@@ -68,7 +71,7 @@ class Pool:
             self._spawn(commit).add_done_callback(partial(_hand_out, members, result_of))
 
 
-def _hand_out(members: list[_Member], result_of: Callable[[slice], Any], commit: asyncio.Task[None]) -> None:
+def _hand_out(members: list[_Member], result_of: Callable[[int, slice], Any], commit: asyncio.Task[None]) -> None:
     if commit.cancelled():
         for member in members:
             member.result.cancel()
@@ -76,10 +79,10 @@ def _hand_out(members: list[_Member], result_of: Callable[[slice], Any], commit:
         _fail(members, error)
     else:
         stop = 0
-        for batch, result in members:
+        for place, (batch, result) in enumerate(members):
             start, stop = stop, stop + len(batch.labels)
             if not result.done():
-                result.set_result(result_of(slice(start, stop)))
+                result.set_result(result_of(place, slice(start, stop)))
 
 
 def _fail(members: list[_Member], error: BaseException) -> None:

@@ -80,7 +80,6 @@ class Records:
             for number, piece in enumerate(chain([first], pieces)):
                 await self._store.commit([("INSERT INTO pieces VALUES (?, ?, ?)", (bundle, number, piece))])
                 size, checksum = size + len(piece), zlib.crc32(piece, checksum)
-                await self._store.drain_log()
             yield Staged(size, checksum, bundle, None)
         finally:
             self._store.afterwards(lambda _: self._staging.remove(bundle))

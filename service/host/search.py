@@ -27,7 +27,7 @@ class _Turns:
     not_before: float = 0.0
 
 
-class Search:
+class SearchScheduler:
     def __init__(self, workers: Workers, models: Iterable[HostedModel]) -> None:
         """`models` is a live view."""
         self._workers = workers
@@ -61,6 +61,8 @@ class Search:
             return False
         writer = hosted.writer
         sound = not writer.journal.cursor.broken and not writer.storage.store.failure
+        if writer.relearning.locked():
+            return False
         # A model that is hidden now is learning, and so is worth asking once it is free.
         return sound and (writer.access.shown is None or writer.model.search_due)
 

@@ -23,6 +23,7 @@ Statement = tuple[str, tuple[Any, ...]]
 
 JOURNAL = "journal"
 INSERT_RECORD = "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+_LOG_TRIES, _LOG_PAUSE = 500, 0.02
 _PROBE: list[Statement] = [
     ("INSERT INTO pieces VALUES (0, 0, zeroblob(1048576))", ()),
     ("DELETE FROM pieces WHERE bundle = 0", ()),
@@ -30,7 +31,7 @@ _PROBE: list[Statement] = [
 
 
 @dataclass(eq=False)
-class Cursor:
+class JournalEnd:
     """Where a model's next journal entry goes."""
 
     model: int
@@ -42,8 +43,8 @@ class Cursor:
 @dataclass
 class _Group:
     # Successive entries of a journal share a record: whose they are, the first position, the entries.
-    runs: list[tuple[Cursor, int, list[bytes]]] = field(default_factory=list)
-    open_runs: dict[Cursor, list[bytes]] = field(default_factory=dict)
+    runs: list[tuple[JournalEnd, int, list[bytes]]] = field(default_factory=list)
+    open_runs: dict[JournalEnd, list[bytes]] = field(default_factory=dict)
     statements: list[Statement] = field(default_factory=list)
     waiters: list[asyncio.Future[None]] = field(default_factory=list)
 
@@ -82,7 +83,7 @@ class Store:
             self._flushing = loop.create_task(self._flush())
         return done
 
-    def append(self, cursor: Cursor, entry: bytes, along: Iterable[Statement] = ()) -> asyncio.Future[None]:
+    def append(self, cursor: JournalEnd, entry: bytes, along: Iterable[Statement] = ()) -> asyncio.Future[None]:
         """Commits a journal entry, and the statements with it."""
         if cursor.broken or self.failure is not None:
             cursor.broken = True
@@ -95,11 +96,11 @@ class Store:
         cursor.position += 1
         return self.commit(along)
 
-    def cut(self, cursor: Cursor) -> None:
+    def cut(self, cursor: JournalEnd) -> None:
         """Makes the next entry begin a record, so that a replay can start from it."""
         self._group.open_runs.pop(cursor, None)
 
-    def commit_at(self, cursor: Cursor, statements: Iterable[Statement] = ()) -> asyncio.Future[None]:
+    def commit_at(self, cursor: JournalEnd, statements: Iterable[Statement] = ()) -> asyncio.Future[None]:
         """For statements that are true only if every entry so far is in the journal."""
         return self._refusal() if cursor.broken else self.commit(statements)
 
@@ -119,10 +120,27 @@ class Store:
     async def query(self, sql: str, *parameters: Any) -> list[Any]:
         return await self.read(lambda connection: connection.execute(sql, parameters).fetchall())
 
-    async def drain_log(self) -> None:
-        """Copies SQLite's write-ahead log to its file beside the writer, which would otherwise stop to do it."""
-        with suppress(Unavailable):
-            await self.query("PRAGMA wal_checkpoint(PASSIVE)")
+    async def empty_log(self) -> None:
+        """Empties SQLite's write-ahead log, which holds pages as they were before a deletion. It waits for readers.
+
+        Only the writing connection ever checkpoints: before SQLite 3.51.3, a second one could race with a commit.
+        """
+
+        def is_busy() -> bool:
+            # Waiting in this thread would hold up every write.
+            (patience,) = self._connection.execute("PRAGMA busy_timeout").fetchone()
+            self._connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                return bool(self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+            finally:
+                self._connection.execute(f"PRAGMA busy_timeout = {patience}")
+
+        with suppress(sqlite3.Error):
+            for _ in range(_LOG_TRIES):
+                if not await asyncio.get_running_loop().run_in_executor(self._writer, is_busy):
+                    return
+                await asyncio.sleep(_LOG_PAUSE)
+        logger.warning("The write-ahead log could not be emptied; deleted rows stay in it until the next start")
 
     async def last_key(self, table: str) -> int:
         """The largest key that a table has ever had."""

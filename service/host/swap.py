@@ -12,6 +12,7 @@ from typing import Any
 from livegraft.evolver.challenger import Challenger
 from livegraft.intake.errors import Conflict
 from livegraft.learner.graft import Graft
+from livegraft.learner.history.taught import Taught
 from livegraft.learner.model import Model
 from livegraft.service.host.entries import BeginSwap, CommitSwap
 from livegraft.service.host.slices import timed
@@ -50,7 +51,9 @@ async def swap_evolved(writer: Writer, model: Model, challenger: Challenger) -> 
 
 async def _swap(writer: Writer, model: Model, challenger: Challenger) -> Awaitable[None]:
     """Returns in the moment in which the challenger goes live, with the commit under way."""
-    async with writer.storage.records.staged(challenger.to_tree()) as attachment:
+    # The scales are there a second time, in terms that any engine can read.
+    tree = challenger.to_tree() | {"taught": Taught.of_scales(challenger.scales).to_tree()}
+    async with writer.storage.records.staged(tree) as attachment:
         await writer.ready()
         _require_wanted(writer, model, challenger)
         graft = model.graft(challenger)

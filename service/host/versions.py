@@ -1,4 +1,4 @@
-"""The history of a model's network, with the specs that a rollback needs."""
+"""The versions of a model's network, with the specs that a rollback needs."""
 
 import sqlite3
 from typing import Any
@@ -65,18 +65,28 @@ class Versions:
         )
 
     async def subnets(self, version: int) -> list[Subnet]:
-        return await self._store.read(lambda connection: self._subnets(connection, version))
+        return await self._store.read(lambda connection: _subnets(connection, self._key, version))
 
-    def _subnets(self, connection: sqlite3.Connection, version: int) -> list[Subnet]:
-        span = "SELECT min(version), max(version) FROM versions WHERE model = ?"
-        oldest, newest = connection.execute(span, (self._key,)).fetchone()
-        if oldest is None or not oldest <= version <= newest:
-            raise NotFound(f"there is no version {version}; versions {oldest} to {newest} are kept")
-        query = "SELECT data FROM versions WHERE model = ? AND version <= ? ORDER BY version DESC"
-        ids = unpack(connection.execute(f"{query} LIMIT 1", (self._key, version)).fetchone()[0])["subnets"]
-        query = "SELECT id, data FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
-        found = dict(connection.execute(query, (self._key, _as_json(ids))))
-        return [msgspec.json.decode(found[each], type=Subnet) for each in ids]
+
+def newest_network(connection: sqlite3.Connection, key: int, after: int) -> tuple[int, list[Subnet], dict[str, int]]:
+    """The newest version, its subnets, and for those that came after a version, the one in which they did."""
+    (newest,) = connection.execute("SELECT max(version) FROM versions WHERE model = ?", (key,)).fetchone()
+    query = "SELECT version, data FROM versions WHERE model = ? AND version > ? ORDER BY version"
+    later = connection.execute(query, (key, after))
+    added = {subnet["id"]: version for version, data in later for subnet in unpack(data)["added"]}
+    return newest, _subnets(connection, key, newest), added
+
+
+def _subnets(connection: sqlite3.Connection, key: int, version: int) -> list[Subnet]:
+    span = "SELECT min(version), max(version) FROM versions WHERE model = ?"
+    oldest, newest = connection.execute(span, (key,)).fetchone()
+    if oldest is None or not oldest <= version <= newest:
+        raise NotFound(f"there is no version {version}; versions {oldest} to {newest} are kept")
+    query = "SELECT data FROM versions WHERE model = ? AND version <= ? ORDER BY version DESC"
+    ids = unpack(connection.execute(f"{query} LIMIT 1", (key, version)).fetchone()[0])["subnets"]
+    query = "SELECT id, data FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+    found = dict(connection.execute(query, (key, _as_json(ids))))
+    return [msgspec.json.decode(found[each], type=Subnet) for each in ids]
 
 
 def forget_versions(key: int) -> list[Statement]:

@@ -15,14 +15,16 @@ from typing import Any, TypeVar
 from livegraft.intake.errors import NotFound, Refused, Unavailable
 from livegraft.intake.settings import Settings
 from livegraft.learner.model import Model
-from livegraft.service.host.access import Access
+from livegraft.service.host.access import ModelLock
 from livegraft.service.host.entries import Entry
 from livegraft.service.host.events import Events
-from livegraft.service.host.journal import Journal
+from livegraft.service.host.journal import Checkpoint, Journal
 from livegraft.service.host.pool import Commit, Pool
+from livegraft.service.host.receipts import Receipts
 from livegraft.service.host.records import Records, Staged
-from livegraft.service.host.recovery import Recovered, checkpoint_tree, recover
-from livegraft.service.host.store import Cursor, Statement, Store
+from livegraft.service.host.recovery import Recovered, recover
+from livegraft.service.host.shelf import StoredParts
+from livegraft.service.host.store import JournalEnd, Statement, Store
 from livegraft.service.host.versions import Versions
 
 logger = logging.getLogger(__name__)
@@ -43,14 +45,15 @@ class Storage:
 class Identity:
     key: int
     name: str
-    # As it was created; its effort may have changed since.
+    # As it was created; they may have changed since.
     settings: Settings
 
 
 async def load(storage: Storage, identity: Identity) -> Recovered:
     """Raises Unavailable if the store does not hold all of the model."""
+    shelf = StoredParts(storage.store.path, identity.key)
     try:
-        state = await storage.store.read_at_length(lambda db: recover(db, identity.key, identity.settings))
+        state = await storage.store.read_at_length(lambda db: recover(db, identity.key, identity.settings, shelf))
     except Exception as error:
         message = f"model {identity.name!r} cannot be loaded from the store: {error}"
         logger.error("%s", message, exc_info=not isinstance(error, Refused))
@@ -62,12 +65,18 @@ async def load(storage: Storage, identity: Identity) -> Recovered:
 
 
 class Writer:
+    model: Model
+    receipts: Receipts
+    journal: Journal
+
     def __init__(self, storage: Storage, identity: Identity, state: Recovered) -> None:
         self.storage = storage
         self.identity = identity
-        self.access = Access(state.model)
+        self.access = ModelLock(state.model)
         # Held from the start of a swap to its commit. A replay needs both, so no checkpoint may part them.
         self.reshaping = asyncio.Lock()
+        # Each is held for the whole of one. Take them in this order, and before `reshaping`.
+        self.relearning, self.checkpointing = asyncio.Lock(), asyncio.Lock()
         self.pool = Pool(self._spawn)
         self.closed = False
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -162,10 +171,36 @@ class Writer:
             await self._upkeep
 
     async def checkpoint(self) -> None:
-        async with self.reshaping, self.holding(to_write=True) as model:
-            journal, position = self.journal, self.journal.begin_checkpoint()
-            tree = await asyncio.to_thread(checkpoint_tree, model, self.receipts)
-        await journal.save_checkpoint(tree, position)
+        async with self.checkpointing:
+            async with self.reshaping, self.holding(to_write=True) as model:
+                journal, position = self.journal, self.journal.begin_checkpoint()
+                # A relearning reads the oldest parts, and shelves new ones that no checkpoint lists yet.
+                is_alone = not self.relearning.locked()
+                checkpoint = await asyncio.to_thread(Checkpoint.of, model, self.receipts, is_alone)
+            await journal.save_checkpoint(checkpoint, position)
+            if not self.relearning.locked():
+                async with self.relearning:
+                    await journal.clear_shelf()
+
+    async def replace(self, model: Model) -> None:
+        """Puts a relearned model in the place of the one that the caller holds: in the store, and then in memory."""
+        events, position = model.take_events(), self.journal.cursor.position + 1
+        journal = Journal(self.storage.store, self.storage.records, JournalEnd(self.identity.key, position), position)
+        checkpoint = await asyncio.to_thread(Checkpoint.of, model, self.receipts)
+
+        def along() -> list[Statement]:
+            if self.journal.cursor.broken:
+                raise Unavailable("the store lost a write during the relearning; nothing was changed")
+            # Should the commit fail, the model is loaded again. Should it not, the old journal must take no more.
+            self.distrust()
+            asyncio.get_running_loop().call_soon(self.storage.events.announce)
+            return self._statements(events)
+
+        await self.storage.store.commit_at(self.journal.cursor)
+        await journal.start_over(checkpoint, along)
+        self.require_open()
+        self.model, self.journal = model, journal
+        self.access.show(model)
 
     @contextmanager
     def retiring(self) -> Iterator[None]:
@@ -203,8 +238,9 @@ class Writer:
         self.model = state.model
         self.receipts = state.receipts
         self.versions = Versions(store, key, state.model)
-        self.journal = Journal(store, self.storage.records, Cursor(key, state.position), state.checkpoint)
-        self.journal.checkpoint_bytes = state.checkpoint_bytes
+        self.journal = Journal(store, self.storage.records, JournalEnd(key, state.position), state.checkpoint)
+        self.journal.checkpoint_bytes, self.journal.parts = state.checkpoint_bytes, state.parts
+        self.model.history.shelf = StoredParts(store.path, key)
         self.journal.replay_seconds = math.inf if state.damage else state.replay_seconds
         self.access.show(state.model)
         self._reload_failed = False

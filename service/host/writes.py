@@ -1,17 +1,21 @@
 """Rows that change a model. A few are applied on the event loop, and many in a thread."""
 
 import asyncio
-from collections.abc import Sequence
-from time import perf_counter
+from collections.abc import Awaitable, Sequence
+from time import perf_counter, time
 from typing import Any
 
 from livegraft.intake.batch import Batch, Rejected, Schema
 from livegraft.learner.answers import Answers, Asked
 from livegraft.learner.codec import pack
+from livegraft.learner.history.frames import Arrival
+from livegraft.learner.history.matching import Matcher, Matches
+from livegraft.learner.history.parts import parts_tree
 from livegraft.learner.model import Model
-from livegraft.service.host.entries import Learn, Predict, Receipt, rows_tree
+from livegraft.service.host.entries import Learn, Predict, Receipt, Requests, rows_tree
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
 from livegraft.service.host.pool import Applied
+from livegraft.service.host.relearner import Relearner
 from livegraft.service.host.slices import Pace, in_slices, timed
 from livegraft.service.host.writer import Writer
 
@@ -23,8 +27,8 @@ _Counts = tuple[int, int, Sequence[Rejected]]
 
 
 class Writes:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, writer: Writer, relearner: Relearner) -> None:
+        self._writer, self._relearner = writer, relearner
         self._pace = Pace(16, _MAX_INLINE_ROWS)
 
     async def learn(self, rows: Rows, size: int, skip: bool, key: str | None) -> Receipt:
@@ -45,6 +49,11 @@ class Writes:
         writer.access.admit()
         return await writer.to_the_end(self._learn_many(rows, skip, key))
 
+    async def replace(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
+        """As `learn`, but a known row takes the place of the earlier one, with the next relearning."""
+        self._writer.access.admit()
+        return await self._writer.to_the_end(self._learn_many(rows, skip, key, replaces=True))
+
     async def predict(self, batch: Batch, converted_for: Schema, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """For rows of which some have an `_id`."""
         writer = self._writer
@@ -60,46 +69,69 @@ class Writes:
         """Rows that add to the schema cannot wait, as the next are converted for it."""
         return self._pace.inline_rows if batch.schema is self._writer.model.schema else 0
 
+    def _requests(self, sizes: list[int]) -> Requests:
+        return Requests(self._writer.model.history.last_batch + 1, int(time()), sizes)
+
     def _learn_few(self, batch: Batch, skip: bool, key: str | None) -> Applied[Receipt]:
         writer, model = self._writer, self._writer.model
         packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-        learned = writer.change(model.learn, batch, skip)
+        requests = self._requests(writer.pool.sizes)
+        learned = writer.change(model.learn, batch, skip, requests.arrival())
         seconds = self._pace.note(len(batch), perf_counter() - began)
-        whole, taken, repeats = _receipt([learned[:3]], model.version), learned.taken.tolist(), learned.repeats.tolist()
+        whole = _receipt([learned[:3]], model.version, requests.first)
+        taken, repeats = learned.taken.tolist(), learned.repeats.tolist()
 
-        def receipt_of(rows: slice) -> Receipt:
-            return Receipt(sum(taken[rows]), sum(repeats[rows]), whole.version, whole.rejected)
+        def receipt_of(place: int, rows: slice) -> Receipt:
+            return Receipt(sum(taken[rows]), sum(repeats[rows]), whole.version, whole.rejected, requests.first + place)
 
-        return writer.commit(self._entry(packed, skip, key, whole), seconds), receipt_of
+        return writer.commit(self._entry(packed, skip, key, whole, requests), seconds), receipt_of
 
     def _predict_few(self, batch: Batch, asked: Asked) -> Applied[tuple[int, Answers]]:
         writer, model = self._writer, self._writer.model
         packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-        answers, version = writer.change(model.predict, batch, asked), model.version
-        commit = writer.commit(Predict(packed, asked.coverage), self._pace.note(len(batch), perf_counter() - began))
-        return commit, lambda rows: (version, answers.part(rows))
+        requests = self._requests(writer.pool.sizes)
+        answers, version = writer.change(model.predict, batch, asked, requests.arrival()), model.version
+        entry = Predict(packed, asked.coverage, requests, answers.table.tobytes())
+        commit = writer.commit(entry, self._pace.note(len(batch), perf_counter() - began))
+        return commit, lambda _, rows: (version, answers.part(rows))
 
-    async def _learn_many(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
-        writer = self._writer
-        async with writer.holding(to_write=True) as model:
-            if key is not None and (receipt := writer.receipts.get(key)):
-                committed = writer.all_committed()
-            else:
-                batch, tree = await asyncio.to_thread(_checked, rows, model, skip)
-                # The rows go to disk first, so that a lack of room is found before the model has changed.
-                async with writer.storage.records.staged(tree) as attachment:
-                    receipt, seconds = await self._learn_in_slices(model, batch, skip)
-                    committed = writer.commit(self._entry(None, skip, key, receipt), seconds, attachment)
+    async def _learn_many(self, rows: Rows, skip: bool, key: str | None, replaces: bool = False) -> Receipt:
+        writer, takes_corrections = self._writer, self._relearner.takes_corrections
+        while True:
+            async with writer.holding(to_write=True) as model:
+                if key is not None and (receipt := writer.receipts.get(key)):
+                    committed = writer.all_committed()
+                    break
+                if takes_corrections.is_set() or not replaces:
+                    receipt, committed = await self._learn_held(model, rows, skip, key, replaces)
+                    break
+            await takes_corrections.wait()
         await committed
         return receipt
 
-    async def _learn_in_slices(self, model: Model, batch: Batch, skip: bool) -> tuple[Receipt, float]:
-        try:
-            parts, seconds = await in_slices(self._writer, self._pace, batch, lambda part: model.learn(part, skip)[:3])
-        except BaseException:
-            self._writer.distrust()
-            raise
-        return _receipt(parts, model.version), seconds
+    async def _learn_held(
+        self, model: Model, rows: Rows, skip: bool, key: str | None, replaces: bool
+    ) -> tuple[Receipt, Awaitable[None]]:
+        writer, requests = self._writer, self._requests([])
+        matcher, arrival = self._relearner.matcher if replaces else None, requests.arrival()
+        (batch, corrections, replaced, duplicates), tree = await asyncio.to_thread(
+            _checked, rows, model, skip, matcher, arrival
+        )
+        # The rows go to disk first, so that a lack of room is found before the model has changed.
+        async with writer.storage.records.staged(tree) as attachment:
+            try:
+                if corrections:
+                    self._relearner.note_corrections()
+                    await asyncio.to_thread(model.history.correct, corrections)
+                parts, seconds = await in_slices(
+                    writer, self._pace, batch, lambda part: model.learn(part, skip, arrival)[:3]
+                )
+            except BaseException:
+                writer.distrust()
+                raise
+            receipt = _receipt([*parts, (0, duplicates, ())], model.version, requests.first)
+            receipt.replaced = replaced
+            return receipt, writer.commit(self._entry(None, skip, key, receipt, requests), seconds, attachment)
 
     async def _predict_many(self, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """In one call, as only that is refused whole."""
@@ -107,31 +139,33 @@ class Writes:
         async with writer.holding(to_write=True) as model:
             batch = await asyncio.to_thread(rows, model.settings, model.schema)
             async with writer.storage.records.staged(rows_tree(batch, model.schema)) as attachment:
-                answers, seconds = await writer.alone(timed, writer.change, model.predict, batch, asked)
-                version, committed = (
-                    model.version,
-                    writer.commit(Predict(None, asked.coverage), seconds, attachment),
+                requests = self._requests([])
+                answers, seconds = await writer.alone(
+                    timed, writer.change, model.predict, batch, asked, requests.arrival()
                 )
+                entry = Predict(None, asked.coverage, requests, answers.table.tobytes())
+                version, committed = model.version, writer.commit(entry, seconds, attachment)
         self._pace.note(len(batch), seconds)
         await committed
         return version, answers
 
-    def _entry(self, rows: bytes | None, skip: bool, key: str | None, receipt: Receipt) -> Learn:
+    def _entry(self, rows: bytes | None, skip: bool, key: str | None, receipt: Receipt, requests: Requests) -> Learn:
         if key is None:
-            return Learn(rows, skip, None, None)
+            return Learn(rows, skip, None, None, requests)
         self._writer.receipts.add(key, receipt)
-        return Learn(rows, skip, key, receipt)
+        return Learn(rows, skip, key, receipt, requests)
 
 
-def _checked(rows: Rows, model: Model, skip: bool) -> tuple[Batch, Any]:
+def _checked(rows: Rows, model: Model, skip: bool, matcher: Matcher | None, arrival: Arrival) -> tuple[Matches, Any]:
     batch = rows(model.settings, model.schema)
+    matches = model.match(batch, matcher, arrival) if matcher else Matches(batch, [], 0, 0)
     if not skip:
-        model.check(batch)
-    return batch, rows_tree(batch, model.schema)
+        model.check(matches.rest)
+    return matches, rows_tree(matches.rest, model.schema) | {"corrections": parts_tree(matches.corrections)}
 
 
-def _receipt(parts: Sequence[_Counts], version: int) -> Receipt:
-    receipt = Receipt(0, 0, version, [])
+def _receipt(parts: Sequence[_Counts], version: int, batch: int) -> Receipt:
+    receipt = Receipt(0, 0, version, [], batch)
     for learned, duplicates, rejected in parts:
         receipt.learned += learned
         receipt.duplicates += duplicates

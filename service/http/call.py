@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Request
 
-from livegraft.intake.errors import NotFound
+from livegraft.intake.errors import Forbidden, NotFound
 from livegraft.intake.json_rows import decode_json
 from livegraft.service.host.host import Host
 from livegraft.service.host.hosted import HostedModel
@@ -24,6 +24,10 @@ class Call:
     headers: dict[bytes, bytes]
     body: bytes
     may_write: bool
+
+    def require_write_token(self, what: str) -> None:
+        if not self.may_write:
+            raise Forbidden(f"{what} needs the write token, and this one may only read")
 
     async def read(self, reader: Callable[[bytes], T]) -> T:
         """What `reader` makes of the body. A large one is read in a thread."""

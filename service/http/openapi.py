@@ -47,6 +47,7 @@ _UNSEEN_SHAPES: tuple[type[BaseModel], ...] = (
     requests.Change,
     requests.Rows,
     requests.Forecast,
+    requests.Forget,
     requests.Swap,
     requests.Rollback,
     requests.Inference,

@@ -48,11 +48,14 @@ def search(model):
 
 
 def saved(model):
-    return bytes(pack(model.snapshot()))
+    """All but what tells how the rows were cut into batches."""
+    tree = model.snapshot()
+    del tree["history"], tree["taught"], tree["lineage"]["came"], tree["lineage"]["left"]
+    return bytes(pack(tree))
 
 
 def restarted(model):
-    return Model.restore(unpack(saved(model)))
+    return Model.restore(unpack(pack(model.snapshot())))
 
 
 def causes(model):

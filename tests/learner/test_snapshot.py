@@ -11,7 +11,7 @@ import pytest
 
 from livegraft.intake.errors import Refused
 from livegraft.learner.answers import as_json
-from livegraft.learner.codec import unpack
+from livegraft.learner.codec import pack, unpack
 from livegraft.learner.model import Model
 from tests.learner.driving import (
     HOUR,
@@ -49,7 +49,7 @@ def stored(task):
     search(model)
     swap(model, ['x["a"] lag[3] back[1] sum', 'hour x["a"] nearest[2,8,1,1]'])
     del model.search.population[1:]
-    return unpack(saved(model))
+    return unpack(pack(model.snapshot()))
 
 
 def places(tree):
@@ -109,7 +109,7 @@ def test_a_damaged_tree_is_refused_or_works(task):
     assert ROUNDS / 4 < refused < ROUNDS
 
 
-@pytest.mark.parametrize("tree", [None, [], {}, "model", {"format": 2, "spec_format": 1}])
+@pytest.mark.parametrize("tree", [None, [], {}, "model", {"format": 3, "spec_format": 1}])
 def test_what_is_no_model_is_refused(tree):
     with pytest.raises(Refused):
         Model.restore(tree)

@@ -4,12 +4,15 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 
 from livegraft.intake.settings import Settings
+from livegraft.learner.history.revision import merged
 from livegraft.service.http.call import Called, Hosted, Name
 from livegraft.service.http.openapi import FILE, takes, takes_content
 from livegraft.service.http.replies import JsonReply
 from livegraft.service.http.shapes import replies, requests
+from livegraft.service.http.validation import checked
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 
@@ -43,9 +46,9 @@ async def get_model(hosted: Hosted) -> JsonReply:
 
 @router.patch("/{name}", response_model=replies.Model, openapi_extra=takes(requests.Change))
 async def change_model(call: Called, hosted: Hosted) -> JsonReply:
-    """Freezes or thaws the network, or scales the search. A frozen model still learns."""
+    """Changes settings, or freezes or thaws the network. It answers once the model has relearned, if it has to."""
     change = await call.parse(requests.Change)
-    return JsonReply(await hosted.configure(change.frozen, change.effort))
+    return JsonReply(await hosted.configure(change.frozen, lambda old: checked(Settings, merged(old, change.settings))))
 
 
 @router.delete("/{name}", status_code=204, response_class=Response)
@@ -76,10 +79,20 @@ async def list_streams(
 
 
 @router.get("/{name}/export", response_class=Response, responses={200: {"content": {_EXPORT_TYPE: FILE}}})
-async def export_model(hosted: Hosted) -> Response:
+async def export_model(
+    call: Called,
+    hosted: Hosted,
+    history: Annotated[bool, Query(description="With every kept row. It needs the write token.")] = False,
+) -> Response:
     """The whole model as one file. It holds each stream's recent rows."""
-    disposition = f"attachment; filename*=UTF-8''{quote(hosted.name, safe='')}.livegraft"
-    return Response(await hosted.export(), 200, {"content-disposition": disposition}, _EXPORT_TYPE)
+    if history:
+        call.require_write_token("an export with the history")
+    pieces = await hosted.export(history)
+    headers = {
+        "content-disposition": f"attachment; filename*=UTF-8''{quote(hosted.name, safe='')}.livegraft",
+        "content-length": str(sum(map(len, pieces))),
+    }
+    return StreamingResponse(pieces, 200, headers, _EXPORT_TYPE)
 
 
 @router.put(

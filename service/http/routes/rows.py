@@ -45,7 +45,9 @@ async def learn(call: Called, name: Name, query: Annotated[requests.LearnQuery, 
     skip = query.on_error == "skip"
     upload = Upload(call, "learn", skip=skip)
     key = await _idempotency_key(call) if call.headers.get(b"idempotency-key") else None
-    reply = await hosted.learn(upload.convert, upload.size, skip=skip, key=key)
+    reply = await hosted.learn(upload.convert, upload.size, skip=skip, key=key, replaces=query.on_conflict == "replace")
+    if query.wait:
+        reply["version"] = await hosted.take_corrections()
     if upload.inferred is not None:
         reply["inferred"] = upload.inferred
     return JsonReply(reply)

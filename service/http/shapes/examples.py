@@ -9,6 +9,8 @@ _MODEL = _SETTINGS | {
     "task": "regression",
     "version": 7,
     "rows_learned": 17379,
+    "rows_kept": 17379,
+    "relearning": None,
     "pending": 0,
     "streams": 1,
     "frozen": False,
@@ -57,6 +59,13 @@ _VALUE = {"name": "value", "datatype": "FP64", "shape": [1]}
 EXAMPLES: dict[str, dict[str, Any]] = {
     "Settings": _SETTINGS,
     "Change": {"frozen": True},
+    "Forget": {"batches": [3]},
+    "Forgotten": {"forgotten": 297, "version": 9},
+    "Batches": {
+        "batches": [
+            {"batch": 3, "arrival": _TIME, "rows": 297, "from": "2013-01-01T00:00:00", "to": "2013-01-13T08:00:00"}
+        ]
+    },
     "Rows": {"rows": [{"datetime": "2013-01-01 00:00", "temp": 0.24, "cnt": 16}]},
     "Forecast": {"steps": 24, "fill": "last"},
     "Swap": {"add": [_MOVED["spec"]]},
@@ -65,7 +74,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "Error": {"error": "row 3, column 'temp': expected a number, got 'warm'"},
     "Model": _MODEL,
     "Models": {"models": [_MODEL]},
-    "Learned": {"learned": 98, "duplicates": 2, "version": 7},
+    "Learned": {"batch": 3, "learned": 98, "duplicates": 2, "version": 7},
     "Predictions": {"version": 7, "predictions": [_PREDICTION]},
     "Forecasts": {
         "version": 7,

@@ -8,7 +8,7 @@ from livegraft.intake.settings import Settings
 
 Label = bool | float | str
 Time = str | float | None
-Cause = Literal["created", "imported", "evolved", "manual", "rollback", "rescaled"]
+Cause = Literal["created", "imported", "evolved", "manual", "rollback", "rescaled", "relearned"]
 
 
 class Error(BaseModel):
@@ -33,12 +33,20 @@ class Evolver(BaseModel):
     candidates: int
 
 
+class Relearning(BaseModel):
+    rows_done: int
+    rows: int
+    corrections: int = Field(description="Replaced rows that the live version has not taken in yet.")
+
+
 class Model(Settings):
     model_config = ConfigDict(extra="ignore")
 
     name: str
     version: int
     rows_learned: int
+    rows_kept: int = Field(description="Rows in the history.")
+    relearning: Relearning | None = Field(description="Null unless one is under way or due.")
     pending: int = Field(description="Predictions that await a label.")
     streams: int
     frozen: bool
@@ -61,8 +69,27 @@ class Learned(BaseModel):
     learned: int
     duplicates: int
     version: int
+    batch: int | None = Field(description="The number by which these rows can be forgotten.")
+    replaced: int = Field(default=0, description="With `on_conflict=replace`.")
     rejected: list[Rejected] = Field(default=[], description="With `on_error=skip`.")
     inferred: list[str] = Field(default=[], description="For a file: how it was read.")
+
+
+class Batch(BaseModel):
+    batch: int
+    arrival: str | None
+    rows: int = Field(description="Its rows and late labels that are kept.")
+    start: Time = Field(alias="from")
+    to: Time
+
+
+class Batches(BaseModel):
+    batches: list[Batch]
+
+
+class Forgotten(BaseModel):
+    forgotten: int
+    version: int
 
 
 class Prediction(BaseModel):

@@ -1,9 +1,20 @@
 """The bodies and queries of requests. A key that is not named here is refused."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, WithJsonSchema, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    StrictBool,
+    StrictInt,
+    WithJsonSchema,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from livegraft.intake.cells import number_of
 from livegraft.intake.limits import (
@@ -14,7 +25,7 @@ from livegraft.intake.limits import (
     MAX_QUANTILES,
     MAX_STREAMS,
 )
-from livegraft.intake.settings import Value
+from livegraft.intake.settings import Settings, Text, Value
 from livegraft.learner.answers import Asked
 
 Version = Annotated[StrictInt, Field(ge=0, lt=2**63)]
@@ -33,6 +44,10 @@ class LearnQuery(_Closed):
     on_error: Literal["refuse", "skip"] = Field(
         default="refuse", description="With `skip`, good rows are applied and bad ones are listed."
     )
+    on_conflict: Literal["refuse", "replace"] = Field(
+        default="refuse", description="With `replace`, a row with a known `_id`, or stream and time, corrects that one."
+    )
+    wait: bool = Field(default=False, description="Answer only once a version with all corrections is live.")
 
 
 class PredictQuery(_Closed):
@@ -77,9 +92,44 @@ class Forecast(_Closed):
     fill: Literal["last"] | None = Field(default=None, description="Absent inputs keep their last value.")
 
 
-class Change(_Closed):
+class _Change(_Closed):
     frozen: StrictBool | None = Field(default=None, description="True stops the search.")
     effort: float | None = Field(default=None, gt=0, le=MAX_EFFORT, strict=True)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that were given, still to be checked together with the model's others."""
+        given = {key: getattr(self, key) for key in self.model_fields_set - {"frozen"}}
+        return {key: value for key, value in given.items() if (key, value) != ("effort", None)}
+
+
+def _optional(name: str) -> Any:
+    field = Settings.model_fields[name]
+    kind: Any = dict[str, ColumnKind | None] if name == "columns" else field.annotation
+    return Annotated[kind | None, SkipValidation], Field(default=None, description=field.description)
+
+
+ColumnKind = Literal["number", "category", "ignore", "past"]
+Change = create_model(
+    "Change", __base__=_Change, **{name: _optional(name) for name in Settings.model_fields if name != "effort"}
+)
+
+
+class Forget(_Closed):
+    """Give one of `batches`, `ids` and `streams`, or a span of time."""
+
+    batches: tuple[Version, ...] | None = None
+    ids: tuple[Value, ...] | None = None
+    streams: tuple[Value, ...] | None = None
+    start: Text | float | None = Field(default=None, alias="from", description="The first time to forget.")
+    to: Text | float | None = Field(default=None, description="The last time to forget.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        span = self.to if self.start is None else self.start
+        if sum(each is not None for each in (self.batches, self.ids, self.streams, span)) != 1:
+            raise ValueError("say what to forget with one of 'batches', 'ids', 'streams', or 'from' and 'to'")
+        return self
 
 
 class Swap(_Closed):

@@ -31,7 +31,7 @@ async def hosted(host):
 
 async def test_an_import_carries_on_as_the_original_does(host, hosted, open_host, tmp_path):
     other = await open_host(tmp_path / "other")
-    await other.import_model("m", await hosted.export())
+    await other.import_model("m", b"".join(await hosted.export()))
     copy = (await open_host(crash_image(other))).get("m")
     for each in (hosted, copy):
         await learn(each, [{"_id": "awaited", "y": 2}, *metered(2, 100)])
@@ -42,17 +42,17 @@ async def test_an_import_carries_on_as_the_original_does(host, hosted, open_host
 
 async def test_an_import_replaces_nothing(host, hosted):
     with pytest.raises(Conflict):
-        await host.import_model("m", await hosted.export())
+        await host.import_model("m", b"".join(await hosted.export()))
 
 
 async def test_other_files_are_refused_by_cause(host, hosted):
-    good = await hosted.export()
+    good = b"".join(await hosted.export())
     for data, cause in [
         (b"", "not a livegraft export"),
         (pickle.dumps({"target": "y"}) * 5, "not a livegraft export"),
-        (good[:16] + struct.pack("<I", 2) + good[20:], "export format 2"),
+        (good[:16] + struct.pack("<I", 3) + good[20:], "newer livegraft: it has export format 3"),
         (good[:-1], "cut short"),
-        (write_export(["a tree", "but no model"]), "damaged"),
+        (b"".join(write_export(["a tree", "but no model"])), "damaged"),
     ]:
         with pytest.raises(Refused, match=cause):
             await host.import_model("copy", data)
@@ -90,7 +90,7 @@ def exercise(model):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 async def test_a_forged_file_is_refused_or_gives_a_working_model(hosted):
-    packed, refused = pack(hosted.writer.model.snapshot()), 0
+    packed, refused = pack(hosted.writer.model.exported()), 0
     for seed in range(400):
         draw, tree = random.Random(seed), unpack(packed)
         found = list(places(tree))
@@ -98,7 +98,7 @@ async def test_a_forged_file_is_refused_or_gives_a_working_model(hosted):
         owner, key = draw.choice(draw.choice([found, arrays]))
         owner[key] = forge(owner[key], draw)
         try:
-            model = read_export(write_export(tree))
+            model = read_export(b"".join(write_export(tree)))
         except Refused:
             refused += 1
             continue

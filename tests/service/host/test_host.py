@@ -13,7 +13,7 @@ pytestmark = pytest.mark.anyio
 async def test_creating_again_is_harmless_unless_the_settings_differ(host):
     made = await asyncio.gather(*(host.create("m", Settings(target="y")) for _ in range(3)))
     assert [new for _, new in made] == [True, False, False]
-    await made[0][0].configure(effort=2)
+    await made[0][0].configure(revise=lambda settings: settings.model_copy(update={"effort": 2.0}))
     assert await host.create("m", Settings(target="y")) == (made[0][0], False)
     with pytest.raises(Conflict, match="delay is 0"):
         await host.create("m", Settings(target="y", delay=3))

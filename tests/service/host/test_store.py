@@ -9,7 +9,7 @@ from livegraft.intake.errors import Refused, Unavailable
 from livegraft.learner.codec import unpack
 from livegraft.service.host import records
 from livegraft.service.host.database import FILE_NAME
-from livegraft.service.host.store import JOURNAL, Cursor, Store
+from livegraft.service.host.store import JOURNAL, JournalEnd, Store
 
 pytestmark = pytest.mark.anyio
 
@@ -36,7 +36,7 @@ async def test_every_commit_is_synced(store):
 
 
 async def test_entries_given_together_share_a_record_unless_cut(store):
-    cursor = Cursor(1, 0)
+    cursor = JournalEnd(1, 0)
     waiting = [store.append(cursor, b"entry") for _ in range(30)]
     store.cut(cursor)
     await asyncio.gather(*waiting, store.append(cursor, b"entry"))
@@ -44,7 +44,7 @@ async def test_entries_given_together_share_a_record_unless_cut(store):
 
 
 async def test_nothing_follows_a_lost_entry(store):
-    unlucky, other = Cursor(1, 0), Cursor(2, 0)
+    unlucky, other = JournalEnd(1, 0), JournalEnd(2, 0)
     limit_pages(store, 1)
     lost = store.append(unlucky, bytes(1 << 20))
     await asyncio.sleep(0)
@@ -69,10 +69,10 @@ async def test_a_folder_serves_one_store_at_a_time(tmp_path):
     await Store(tmp_path).close()
 
 
-def test_another_format_is_refused(tmp_path):
+def test_a_newer_store_is_refused_as_newer(tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    with pytest.raises(Refused, match="store format 2"):
+        connection.execute("PRAGMA user_version = 3")
+    with pytest.raises(Refused, match="newer livegraft: it has store format 3"):
         Store(tmp_path)
 
 

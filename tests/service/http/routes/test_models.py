@@ -29,7 +29,7 @@ def test_patch_freezes_and_sets_the_effort(trained):
     assert trained.ask("PATCH", "", {"frozen": True})["evolver"]["state"] == "frozen"
     changed = trained.ask("PATCH", "", {"effort": 2})
     assert (changed["effort"], changed["frozen"]) == (2, True)
-    assert "'target'" in trained.ask("PATCH", "", {"target": "x"}, 400)
+    assert "'targt'" in trained.ask("PATCH", "", {"targt": "x"}, 400)
 
 
 def test_a_deleted_model_is_gone_and_its_name_free(trained):

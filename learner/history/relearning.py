@@ -1,0 +1,231 @@
+"""Builds a model anew from a history. It is the one way to forget, to correct, to change settings and to upgrade.
+
+The new model takes the records as any model takes rows, so it is the twin that never saw the mistake. The subnets
+that were found or added since its birth are swapped in about where they first came.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from livegraft.builder.errors import SpecError
+from livegraft.builder.network import Network
+from livegraft.builder.scales import Scales
+from livegraft.builder.subnet import Subnet
+from livegraft.intake.errors import Conflict
+from livegraft.intake.labels import default_label
+from livegraft.learner import swaps
+from livegraft.learner.base import that_fit
+from livegraft.learner.excerpt import WINDOW_LABELS
+from livegraft.learner.graft import Graft
+from livegraft.learner.history.durable import Durable
+from livegraft.learner.history.forgetting import Selection, Sieve
+from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, Arrival, batch_of
+from livegraft.learner.history.kept import History
+from livegraft.learner.history.revision import (
+    QUICK_SETTINGS,
+    Revision,
+    changed_columns,
+    check_allowed,
+    differences,
+    first_schema,
+    is_fit,
+    is_same_label,
+)
+from livegraft.learner.model import Model
+
+# After so many records a model's own scales have settled, and can be compared with its elder's.
+_SETTLED = 2048
+# A fit outlasts corrections to this share of the labels that it saw. More, and it goes until the search renews it.
+_FEW_CORRECTIONS = 0.01
+
+
+class Relearning:
+    """It never touches the elder, which can go on serving. One thread at a time may call it."""
+
+    def __init__(self, elder: Durable, revision: Revision | None) -> None:
+        """Without a revision it is an upgrade, after which the model is to be as it was."""
+        history, self._elder, self._is_upgrade = elder.history, elder, revision is None
+        revision = revision or Revision(elder.settings)
+        if history.rows:
+            check_allowed(elder.settings, revision.settings, elder.schema)
+        self._sieve = Sieve(revision.forget or Selection(batches=()), elder.settings, history.last_batch)
+        self._corrections = history.corrections
+        self._legacy = elder.taught if self._is_upgrade and elder.taught.tables else history.legacy
+        self._next = history.records_before
+        # Every swap trains a new readout, so only the last matters for that. The first lets tables fill early.
+        changes = [*elder.lineage.came.values(), *elder.lineage.left.values()]
+        stops = {min(changes), max(changes)} if changes else set()
+        self._stops = sorted(stops | {self._legacy.batch} if self._legacy else stops)
+        self.model = model = Model(revision.settings)
+        model.track.start_at(history.rows_before)
+        model.history = History(
+            model.settings, rows_before=history.rows_before, labels_before=history.labels_before, shelf=history.shelf
+        )
+        # The guard would judge the elder's subnets by rows that they were not made for.
+        model.frozen = elder.frozen or self._is_upgrade or self._has_evolved
+        if self._is_upgrade:
+            model.track.adopt(elder.schema, default_label(elder.settings, elder.schema))
+
+    @property
+    def forgotten(self) -> int:
+        return self._sieve.count
+
+    def follow(self, history: History) -> Iterator[int]:
+        """Learns the records that it has not seen. After each part it yields how many that had.
+
+        Raises Refused if they do not suit the new settings.
+        """
+        for frame in replace(history, corrections=self._corrections).frames(self._next):
+            self._next += len(frame)
+            self._take(self._sieve.sifted(frame))
+            self.model.history.seal()
+            yield len(frame)
+        self._stop_before(math.inf)
+
+    def finish(self, elder: Durable) -> Model:
+        """Give it the elder as it is now, after following that one's history. The swap's event is the model's."""
+        model, began = self.model, self._elder
+        self._elder = elder
+        if self._is_upgrade:
+            self._swap(elder.subnets)
+            model.history.labels_before = max(elder.labels - model.labels, 0)
+        elif _chosen(elder.subnets) != _chosen(began.subnets):
+            self._bring(math.inf)
+        quick = {key: value for key, value in vars(elder.settings).items() if value != getattr(began.settings, key)}
+        model.settings, model.frozen = model.settings.model_copy(update=quick), elder.frozen
+        model.history.last_batch, model.history.legacy = elder.history.last_batch, self._legacy
+        model.history.corrections = elder.history.corrections[len(self._corrections) :]
+        classes = model.schema.classes if model.schema.task == "classification" else None
+        if self._is_same_label:
+            model.promises.add(model.ids.positions(elder.awaited), elder.served, classes)
+        self._inherit()
+        return model
+
+    @property
+    def _has_evolved(self) -> bool:
+        return any(subnet.origin == "evolved" for subnet in self._elder.subnets)
+
+    @property
+    def _is_same_label(self) -> bool:
+        return is_same_label(self._elder.settings, self.model.settings, self._elder.schema)
+
+    def _take(self, frame: pl.DataFrame) -> None:
+        while len(frame):
+            self._stop_before(frame[BATCH][0])
+            count = int(frame[BATCH].search_sorted(self._stops[0], side="right")) if self._stops else len(frame)
+            young = _SETTLED - self.model.history.rows
+            count = min(count, young) if young > 0 else count
+            self._learn(frame[:count])
+            frame = frame[count:]
+            # Taking the elder's units now, and not with its subnets, keeps the tables that fill meanwhile.
+            if young > 0 and self.model.history.rows >= _SETTLED and self._has_evolved and self._is_same_label:
+                self._swap(self.model.subnets)
+
+    def _learn(self, frame: pl.DataFrame) -> None:
+        model, elder = self.model, self._elder
+        if model.settings.target != elder.settings.target and frame[IS_LATE].any():
+            raise Conflict("the target cannot change, as labels that came apart from their rows would be lost")
+        is_first = not (self._is_upgrade or model.history.rows)
+        schema = first_schema(elder.settings, model.settings, elder.schema) if is_first else model.schema
+        arrival = Arrival(frame[BATCH].to_numpy(), frame[ARRIVAL].to_numpy())
+        model.learn(batch_of(frame, model.settings, schema, elder.schema), True, arrival, is_replay=True)
+        model.take_events()
+
+    def _stop_before(self, batch: float) -> None:
+        while self._stops and self._stops[0] < batch:
+            self._bring(self._stops.pop(0))
+
+    def _bring(self, batch: float) -> None:
+        """Makes the network what the elder's was after this batch, as far as that can be."""
+        lineage, legacy = self._elder.lineage, self._legacy
+        if legacy and not (self._is_same_label and self._keeps_classes and self._sieve.first_batch > legacy.batch):
+            legacy = self._legacy = None
+        gone = {name for name, left in lineage.left.items() if left <= batch}
+        base = [each for each in self.model.subnets if each.origin == "base" and each.id not in gone]
+        chosen = [each for each in self._elder.subnets if each.origin != "base" and self._lasts(each, batch)]
+        if legacy and legacy.batch == batch:
+            swap_to(self.model, base + chosen, legacy.scales(self.model.track.current_scales(), is_trusted=True))
+            legacy.fill(self.model.track.engine)
+        else:
+            self._swap(base + chosen, even_if_same=bool(chosen))
+
+    def _swap(self, subnets: Sequence[Subnet], even_if_same: bool = False) -> None:
+        scales = fresh = self.model.track.current_scales()
+        if self._is_upgrade or (self._has_evolved and self._is_same_label):
+            is_last = self._is_upgrade and not self._stops
+            scales = self._elder.taught.scales(fresh, is_trusted=is_last)
+        if even_if_same or tuple(subnets) != self.model.subnets or repr(scales) != repr(fresh):
+            swap_to(self.model, subnets, scales)
+
+    @property
+    def _keeps_classes(self) -> bool:
+        """Specs and tables know a class by its place."""
+        return all(old == new for old, new in zip(self._elder.schema.classes, self.model.schema.classes, strict=False))
+
+    def _lasts(self, subnet: Subnet, batch: float) -> bool:
+        elder = self._elder
+        came = elder.lineage.came.get(subnet.id, 0)
+        if subnet.origin != "evolved" or self._is_upgrade or came > batch:
+            return came <= batch
+        if not (self._is_same_label and self._keeps_classes):
+            return False
+        is_spoilt = (
+            self._sieve.first_batch <= came
+            or len(self._corrections) > _FEW_CORRECTIONS * min(elder.labels, WINDOW_LABELS)
+            or not changed_columns(elder.settings, self.model.settings).isdisjoint(subnet.reads)
+        )
+        return not (is_spoilt and is_fit(subnet))
+
+    def _inherit(self) -> None:
+        """The versions go on from the elder's. The search starts over, so that every fit is renewed."""
+        model, elder = self.model, self._elder
+        model.take_events()
+        model.lineage = lineage = elder.lineage
+        model.search.rounds, model.search.candidates = elder.search.rounds, elder.search.candidates
+        is_other = bool(self.forgotten or differences(elder.settings, model.settings).keys() - QUICK_SETTINGS)
+        if is_other or not self._keeps_classes:
+            # Genomes and retired specs can hold fits, and can name columns that have gone.
+            lineage.retired = []
+        else:
+            for name in ("population", "former", "regime"):
+                setattr(model.search, name, getattr(elder.search, name))
+        if self._is_upgrade:
+            lineage.follow(model.subnets, lineage.version, model.rows, model.labels)
+        else:
+            model.note_relearning(elder.subnets, has_forgotten=bool(self.forgotten or len(self._corrections)))
+
+
+def relearned(model: Model, revision: Revision) -> Model:
+    """All at once, for a model that nothing else writes to meanwhile. That one stays as it is."""
+    return rebuilt(Durable.of(model), revision)
+
+
+def rebuilt(elder: Durable, revision: Revision | None) -> Model:
+    relearning = Relearning(elder, revision)
+    for _ in relearning.follow(elder.history):
+        pass
+    return relearning.finish(elder)
+
+
+def swap_to(model: Model, subnets: Sequence[Subnet], scales: Scales) -> None:
+    """To those of the subnets that can be built. It leaves no event."""
+    track = model.track
+    if scales.target.is_known and track.log.labels.first < track.log.labels.end:
+        usable = that_fit([subnet for subnet in subnets if _builds(subnet, scales)], scales)
+        challenger = swaps.planned(track, swaps.window_of(track, model.version, scales), usable, "manual")()
+        swaps.commit(track, model.lineage, Graft(challenger, track, is_forced=True))
+
+
+def _builds(subnet: Subnet, scales: Scales) -> bool:
+    try:
+        Network([subnet], scales)
+    except SpecError:
+        return False
+    return True
+
+
+def _chosen(subnets: Sequence[Subnet]) -> set[Subnet]:
+    return {subnet for subnet in subnets if subnet.origin != "base"}
