@@ -39,6 +39,12 @@ def weekday(times: Numbers) -> Numbers:
     return (_days(dates_of(times) - np.datetime64("1969-12-29"))) % 7
 
 
+def month(times: Numbers) -> Numbers:
+    """0 for January."""
+    dates = dates_of(times)
+    return np.asarray((dates.astype("M8[M]") - dates.astype("M8[Y]")) / np.timedelta64(1, "M"))
+
+
 def day_of_month(times: Numbers) -> Numbers:
     """1 for the first."""
     dates = dates_of(times)
