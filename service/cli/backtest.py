@@ -8,6 +8,7 @@ import typer
 
 from livegraft.intake.errors import Refused
 from livegraft.service import plain_words
+from livegraft.service.cli.compiling import search_compiled_aside
 from livegraft.service.cli.predictions_csv import write_predictions
 from livegraft.service.cli.setting_options import takes_settings, validated
 from livegraft.service.cli.terminal import COMPILING, progress, say_all
@@ -47,7 +48,7 @@ def backtest(
     history, unseen, inferred = _read(file, test, settings)
     if not as_json:
         say_all([*inferred, ""])
-    with progress(f"Backtesting {file.name}", len(history), at_first=COMPILING) as advance:
+    with progress(f"Backtesting {file.name}", len(history), at_first=COMPILING) as advance, search_compiled_aside():
         from livegraft.learner.backtest import backtest as run
 
         horizon = settings.horizon or 0

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from livegraft.intake.errors import Refused
+from livegraft.service.cli.compiling import search_compiled_aside
 from livegraft.service.cli.setting_options import validated
 from livegraft.service.cli.terminal import COMPILING, progress, say
 
@@ -66,7 +67,7 @@ def sample(
 
 def compile_() -> None:
     """Compile the kernels now, so that the first start is as quick as later ones."""
-    with progress(COMPILING):
+    with progress(COMPILING), search_compiled_aside():
         from livegraft.evolver import rounds
         from livegraft.learner import warmup
 

@@ -1,10 +1,10 @@
 """Progress bars and text for a person at a terminal."""
 
-import itertools
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+from livegraft.service.cli.compiling import on_compiling
 
 COMPILING = "Loading kernels"
 _FIRST_RUN = "First run: compiling for this machine, which takes about half a minute"
@@ -33,7 +33,7 @@ def note(text: str) -> None:
 def progress(doing: str, total: int | None = None, at_first: str = "") -> Iterator[Callable[[int], None]]:
     """Draws a bar if standard error is a terminal. Call what it yields with each further amount done."""
     if not sys.stderr.isatty():
-        with _on_compiling(lambda count: note(_FIRST_RUN) if count == 1 else None):
+        with on_compiling(lambda count: note(_FIRST_RUN) if count == 1 else None):
             yield lambda done: None
         return
 
@@ -43,23 +43,5 @@ def progress(doing: str, total: int | None = None, at_first: str = "") -> Iterat
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(at_first or printable(doing), total=total)
-        with _on_compiling(lambda count: bar.update(task, description=f"{_FIRST_RUN} (kernel {count})")):
+        with on_compiling(lambda count: bar.update(task, description=f"First run: compiling kernel {count}")):
             yield lambda done: bar.update(task, advance=done, description=printable(doing))
-
-
-@contextmanager
-def _on_compiling(show: Callable[[int], None]) -> Iterator[None]:
-    """Calls `show` with a running count whenever a kernel is not in the cache."""
-    logger, counts = logging.getLogger("livegraft.builder.code_cache"), itertools.count(1)
-
-    def report(record: logging.LogRecord) -> bool:
-        show(next(counts))
-        return False
-
-    logger.setLevel(logging.INFO)
-    logger.addFilter(report)
-    try:
-        yield
-    finally:
-        logger.removeFilter(report)
-        logger.setLevel(logging.NOTSET)
