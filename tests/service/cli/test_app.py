@@ -48,7 +48,7 @@ def test_sample_overwrites_nothing(livegraft):
 
 def test_every_setting_is_an_option():
     everything = {name: [name] for name in inspect.signature(_given_settings).parameters}
-    assert set(_given_settings(**everything | {"default_label": "0"})) == set(Settings.model_fields)
+    assert set(_given_settings(**everything | {"default_label": "0", "bounds": "0,1"})) == set(Settings.model_fields)
     assert set(inspect.signature(local.serve).parameters) == set(ServeOptions.model_fields)
 
 
