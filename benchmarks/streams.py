@@ -125,7 +125,7 @@ def as_history(stream, **settings):
 
 def answers_of(stream, backtest):
     """Of a backtest in this process, in the form that `Stream.loss` takes."""
-    table, classes = backtest.answers
+    table, classes = backtest.answers.table, backtest.answers.classes
     if classes is None:
         return table[:, 0]
     places = {str(label): place for place, label in enumerate(classes)}

@@ -15,7 +15,8 @@ from livegraft.builder.interpreter import SLOTS, Span, run_span
 from livegraft.builder.kinds.contract import FEEDBACK_WIDTH, LABEL, Frame
 from livegraft.builder.network import Network
 from livegraft.builder.readout import Readout, learn, predict
-from livegraft.builder.scales import Target, label_signal, units
+from livegraft.builder.repeats import note_label
+from livegraft.builder.scales import Target, is_saturated, label_signal, units
 from livegraft.builder.sources import read_sources
 from livegraft.builder.vectors import WIDTH
 from livegraft.builder.wiring import NOISE_CELL
@@ -96,6 +97,7 @@ class Engine:
         """Takes over the state and tables of the modules that both networks have."""
         ours, theirs = self.frame, elder.frame
         ours.state[:, NOISE_CELL] = theirs.state[:, NOISE_CELL]
+        self.readout.repeats[:] = elder.readout.repeats
         for name, part in self.network.parts.items():
             if old := elder.network.parts.get(name):
                 ours.state[:, part.state.start : part.state.stop] = theirs.state[:, old.state.start : old.state.stop]
@@ -148,9 +150,12 @@ def _take_label(frame: Frame, program: Program, readout: Readout, kept: Signals,
     for index in range(len(program.kept)):
         frame.activations[program.kept[index], 0] = signals[index]
     frame.feedback[0, LABEL] = value
-    run_span(frame, program.learners, Span(0, 0, 0, 1))
+    is_stuck = note_label(readout.repeats, label[Label.VALUE], readout.least_patience)
+    if not is_stuck and not is_saturated(program.target, value):
+        run_span(frame, program.learners, Span(0, 0, 0, 1))
     if is_new:
-        learn(readout, signals, value, frame.state[bounded(label[Label.STREAM_INDEX], len(frame.state)), NOISE_CELL:])
+        own_noise = frame.state[bounded(label[Label.STREAM_INDEX], len(frame.state)), NOISE_CELL:]
+        learn(readout, signals, value, 1.0, own_noise, is_stuck)
 
 
 @kernel

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, shared, view
+from livegraft.builder.covariance import group_size, observe, observe_weight, project
 from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL
+from livegraft.builder.repeats import Repeats, least_patience
 from livegraft.builder.scales import SATURATION, Scales, class_of
 
 # For each filter: how much of the past it keeps at each label, and the prior variance of a weight.
@@ -26,7 +28,7 @@ UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 KEEPS, PRIOR, SCORE, SHARE, STRETCH, SURETY, _BANK_WIDTH = range(7)
 LABELS, CLASSES_SEEN, NOISE, _SHOCK, REACH, _REACH_SURETY, _TALLY_WIDTH = range(7)
 CENTRE, GAIN, _KNEE = range(3)
-_FEATURES, _BEYOND, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(6)
+_FEATURES, _BEYOND, _PROJECTED, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(7)
 _FEATURE_LIMIT = 24.0
 # A line seldom holds far out. Of what an input has beyond this many spreads, only the share REACH counts.
 # For numbers that is learned, starting from one.
@@ -39,6 +41,8 @@ _MIN_NOISE = 1e-6
 _SURPRISE, _FULL_SHOCK, _SLIGHT = 3.0, 20.0, 0.1
 # A filter's share follows its recent log-likelihood, tempered. None falls so far behind that it cannot return.
 _SCORE_KEEPS, _TEMPER, _MAX_LAG = 0.995, 0.35, 14.0
+# However much is forgotten, no variance grows past this many times its prior.
+_WIDEST = 1000.0
 # How fast the noise is followed: that of all streams, and each one's against it.
 _NOISE_RATE, _OWN_NOISE_RATE = 0.01, 0.015
 _STRETCH_PRIOR, _STRETCH_KEEPS = 10.0, 0.999
@@ -49,13 +53,17 @@ _NEGLIGIBLE, _THINNING = 2e-3, 16
 class Readout(NamedTuple):
     scaling: Numbers  # [centre, gain or knee, scalar]
     weights: Numbers  # [filter, block, feature]; the first scalar feature is a constant
-    covariance: Numbers  # [filter, block, feature, feature]
+    # The covariance of each block's weights, as covariance.py keeps it.
+    factors: Numbers  # [filter, block, feature, feature of its group]
+    variances: Numbers  # [filter, block, feature]
     forgotten: Numbers  # [filter, block]: grows by one for each coordinate that is due its prior again
     bank: Numbers  # [filter, field]
     tally: Numbers
+    repeats: Numbers
     work: Numbers
     votes: int
     classes: int
+    least_patience: float
 
 
 def blank_readout(
@@ -71,14 +79,24 @@ def blank_readout(
     bank[:, [KEEPS, PRIOR]] = filters
     bank[:, SHARE] = 1 / len(bank)
     blocks, width = classes + 1 if classes > 2 else 1, max(scalars.shape[1] + 1, votes)
-    covariance = np.zeros((len(bank), blocks, width, width))
-    covariance[:, :, range(width), range(width)] = bank[:, PRIOR, None, None]
-    covariance[:, : max(blocks - 1, 1), 0, 0] *= 10
+    variances = np.ones((len(bank), blocks, width)) * bank[:, PRIOR, None, None]
+    variances[:, : max(blocks - 1, 1), 0] *= 10
     tally = np.zeros(_TALLY_WIDTH)
     tally[[NOISE, REACH]] = 1, _CLASS_REACH if classes else 1
-    work = np.zeros((_WORK_ROWS, max(width, classes)))
-    weights, forgotten = np.zeros((len(bank), blocks, width)), np.zeros((len(bank), blocks))
-    return Readout(_scaling(scalars, knows_labels), weights, covariance, forgotten, bank, tally, work, votes, classes)
+    return Readout(
+        scaling=_scaling(scalars, knows_labels),
+        weights=np.zeros(variances.shape),
+        factors=np.zeros((*variances.shape, group_size(width))),
+        variances=variances,
+        forgotten=np.zeros((len(bank), blocks)),
+        bank=bank,
+        tally=tally,
+        repeats=np.zeros(Repeats.WIDTH),
+        work=np.zeros((_WORK_ROWS, max(width, classes))),
+        votes=votes,
+        classes=classes,
+        least_patience=least_patience(scales),
+    )
 
 
 def _filters(scales: Scales, wait: float) -> tuple[tuple[float, float], ...]:
@@ -174,44 +192,42 @@ def predict(r: Readout, signals: Signals, answer: Numbers) -> None:
             answer[0] += share * clip(_dot(r.weights[member, 0], features), 2 * SATURATION)
 
 
-@routine
+@inline
 def _uncertainty(r: Readout, member: int, block: int, features: Numbers) -> float:
-    """The variance of a block's output. Leaves the covariance times the features in the work area."""
-    direction = r.work[_DIRECTION, : len(features)]
-    for index in range(len(features)):
-        direction[index] = _dot(r.covariance[member, block, index], features)
-    return max(_dot(direction, features), 0.0)
+    """The variance of a block's output. Leaves what `_update` needs in the work area."""
+    return project(r.factors[member, block], r.variances[member, block], features, r.work[_PROJECTED])
+
+
+@inline
+def _memory(r: Readout, member: int) -> float:
+    """What a filter keeps at this label. While the middle one is as far behind as can be, its past is misleading it,
+    and it forgets as fast as the quickest."""
+    is_misled = member == 1 and r.bank[member, SCORE] <= -_MAX_LAG * _SCORE_KEEPS
+    return float(min(r.bank[member, KEEPS], r.bank[-1, KEEPS]) if is_misled else r.bank[member, KEEPS])
 
 
 @routine
-def _contract(covariance: Numbers, direction: Numbers, amount: float, growth: float) -> None:
-    """Takes away the outer product of a direction. Scaling it first keeps the result exactly symmetric."""
-    root = math.sqrt(amount * growth)
-    for index in range(len(direction)):
-        direction[index] *= root
-    for index in range(len(direction)):
-        row, factor = covariance[index], direction[index]
-        for other in range(len(direction)):
-            row[other] = row[other] * growth - factor * direction[other]
-
-
-@routine
-def _update(r: Readout, member: int, block: int, size: int, step: float, amount: float, growth: float) -> None:
-    """Moves a block along the direction that `_uncertainty` left, and lets it forget by `growth`."""
-    direction, covariance = r.work[_DIRECTION, :size], r.covariance[member, block]
-    prior, widest = r.bank[member, PRIOR], 0.0
+def _update(r: Readout, member: int, block: int, size: int, step: float, variance: float, noise: float) -> None:
+    """Learns the features that `_uncertainty` saw last. The weights move by `step` times their covariance with them."""
+    direction, projected = r.work[_DIRECTION, :size], r.work[_PROJECTED, :size]
+    observe(r.factors[member, block], r.variances[member, block], projected, variance, noise, direction)
     for index in range(size):
         r.weights[member, block, index] += step * direction[index]
-        widest = max(widest, covariance[index, index])
-    _contract(covariance, direction, amount, growth if widest < 1000 * prior else min(growth, 1.0))
-    # Forgetting alone would let the variance grow without bound where the inputs do not move. So each
-    # coordinate in turn gets its prior back, as fast as that is forgotten.
+
+
+@routine
+def _forget(r: Readout, member: int, block: int, size: int, keeps: float, growth: float) -> None:
+    """The covariance grows by one over `keeps`, and by `growth` besides."""
+    variances, prior, growth = r.variances[member, block], r.bank[member, PRIOR], growth / keeps
+    for index in range(size):
+        variances[index] = min(variances[index] * growth, _WIDEST * prior)
+    # Forgetting alone would leave the weights loose where the inputs do not move. So each weight in turn gets
+    # its prior back, as fast as that is forgotten.
     before = bounded(r.forgotten[member, block], size)
-    r.forgotten[member, block] += size * (1 - r.bank[member, KEEPS])
+    r.forgotten[member, block] += size * (1 - keeps)
     for due in range(before, bounded(r.forgotten[member, block], 2 * size)):
-        for index in range(size):
-            direction[index] = covariance[due % size, index]
-        _contract(covariance, direction, 1 / (prior + abs(direction[due % size])), 1.0)
+        projected, direction = r.work[_PROJECTED, :size], r.work[_DIRECTION]
+        observe_weight(r.factors[member, block], variances, due % size, prior, projected, direction)
     if r.forgotten[member, block] >= size:
         r.forgotten[member, block] -= size
 
@@ -229,9 +245,8 @@ def _learn_odds(r: Readout, member: int, block: int, x: Numbers, margin: float, 
         chance = _sigmoid(margin + moved)
         if abs(change) < 0.1:
             break
-    curvature = weight * chance * (1 - chance)
-    amount = curvature / (1 + curvature * variance)
-    _update(r, member, block, len(x), moved / (variance + 1e-300), amount, 1 / r.bank[member, KEEPS])
+    _update(r, member, block, len(x), moved / (variance + 1e-300), variance, 1 / (weight * chance * (1 - chance)))
+    _forget(r, member, block, len(x), r.bank[member, KEEPS], 1.0)
     return moved
 
 
@@ -290,7 +305,9 @@ def _learn_reach(r: Readout, beyond: Numbers, miss: float, noise: float) -> None
 
 
 @routine
-def _learn_number(r: Readout, features: Numbers, label: float, weight: float, own_noise: Signals) -> None:
+def _learn_number(
+    r: Readout, features: Numbers, label: float, weight: float, own_noise: Signals, is_stuck: bool
+) -> None:
     """`own_noise` holds the stream's recent error over that of all streams, less one."""
     miss = label
     for member in range(len(r.bank)):
@@ -303,29 +320,35 @@ def _learn_number(r: Readout, features: Numbers, label: float, weight: float, ow
     if is_shocked:
         # The rule has changed: the quickest filter's weights may be off by as much as explains the miss.
         for index in range(len(features)):
-            r.covariance[-1, 0, index, index] += min(miss**2 / len(features), r.bank[-1, PRIOR])
-    r.tally[NOISE] = max(before + max(_NOISE_RATE, 1 / (r.tally[LABELS] + 2)) * (size - before), _MIN_NOISE)
-    own_noise[0] += _OWN_NOISE_RATE * (size / before - ratio)
+            r.variances[-1, 0, index] += min(miss**2 / len(features), r.bank[-1, PRIOR])
+    if not is_stuck:
+        r.tally[NOISE] = max(before + max(_NOISE_RATE, 1 / (r.tally[LABELS] + 2)) * (size - before), _MIN_NOISE)
+        own_noise[0] += _OWN_NOISE_RATE * (size / before - ratio)
     noise = r.tally[NOISE] * max(1.0 + own_noise[0], 0.05)
     _learn_reach(r, r.work[_BEYOND, : len(features)], miss, noise)
+    quickest = len(r.bank) - 1 if r.bank[-1, KEEPS] < 1 else 1
     for member in range(len(r.bank)):
-        error = label - _dot(r.weights[member, 0], features)
+        error, keeps = label - _dot(r.weights[member, 0], features), _memory(r, member)
         cost = (error / noise) ** 2 / math.pi
         r.bank[member, SCORE] -= cost if cost < 8 else 8 + (8 * math.log(cost / 8) if is_shocked else 0)
+        if is_stuck and member != quickest:
+            continue
         spread = math.pi / 2 * noise**2 * max(1.0, abs(error) / (_HUBER * noise)) / weight
-        amount = 1 / (_uncertainty(r, member, 0, features) + spread)
-        growth = 1 / r.bank[member, KEEPS]
-        if member == len(r.bank) - 1 and growth > 1:
+        variance = _uncertainty(r, member, 0, features)
+        _update(r, member, 0, len(features), error / (variance + spread), variance, spread)
+        if keeps < 1:
             # The quickest filter takes a rise in the errors for a change in the world, not for more noise.
-            growth *= (r.tally[NOISE] / before) ** 2
-        _update(r, member, 0, len(features), error * amount, amount, growth)
+            growth = (r.tally[NOISE] / before) ** 2 if member == len(r.bank) - 1 else 1.0
+            _forget(r, member, 0, len(features), keeps, growth)
 
 
 @shared
-def learn(r: Readout, signals: Signals, label: float, own_noise: Signals) -> None:
-    """The label is as `label_signal` gives it."""
+def learn(r: Readout, signals: Signals, label: float, weight: float, own_noise: Signals, is_stuck: bool) -> None:
+    """The label is as `label_signal` gives it, and counts as `weight` labels. repeats.py says if it `is_stuck`."""
+    if not weight > 0:
+        return
     features, is_wild = _standardise(r, signals)
-    weight = 0.01 if is_wild else 1.0
+    weight *= 0.01 if is_wild else 1.0
     if r.classes:
         index = class_of(label)
         if not 0 <= index < r.classes:
@@ -339,7 +362,7 @@ def learn(r: Readout, signals: Signals, label: float, own_noise: Signals) -> Non
                 r.bank[member, SCORE] += _learn_stretch(r.bank[member], margin * label)
                 _learn_odds(r, member, 0, features, margin, index, weight)
     elif abs(label) < SATURATION:
-        _learn_number(r, features, label, weight, own_noise)
+        _learn_number(r, features, label, weight, own_noise, is_stuck)
     r.tally[LABELS] += 1
     _weigh_filters(r.bank)
 
@@ -370,6 +393,6 @@ def replay_readout(
         predict(r, signals[t], answers[t])
         while arrived < len(feedback) and feedback[arrived, DUE] <= t:
             column = int(feedback[arrived, COLUMN])
-            learn(r, signals[column], feedback[arrived, LABEL], noises[stream_indexes[column] :])
+            learn(r, signals[column], feedback[arrived, LABEL], 1.0, noises[stream_indexes[column] :], False)
             arrived += 1
     return answers

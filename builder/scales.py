@@ -72,5 +72,11 @@ def label_signal(target: Target, label: float, level: float, spread: float) -> f
 
 
 @inline
+def is_saturated(target: Target, signal: float) -> bool:
+    """Such a label is a fault, or of a range that the scales have yet to follow. Nothing reads it or learns from it."""
+    return not target.classes and abs(signal) >= SATURATION
+
+
+@inline
 def class_of(signal: float) -> float:
     return (signal + 1) / 2

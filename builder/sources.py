@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from livegraft.builder.columns import CODE_RANGE, category_code
-from livegraft.builder.compiled import Numbers, Signals, clip, constants, inline, kernel
+from livegraft.builder.compiled import Numbers, Signals, clip, constants, inline, kernel, routine
 from livegraft.builder.elementary import cosine_of_turns
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.errors import SpecError
 from livegraft.builder.history import recall, record_label, record_step
-from livegraft.builder.scales import SATURATION, Scales, Target, label_signal
+from livegraft.builder.scales import SATURATION, Scales, Target, is_saturated, label_signal
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
 _STEPS_AT_ONCE = 128
@@ -110,7 +110,19 @@ def _read_column(source: _Bound, step: Numbers) -> float:
 @inline
 def _read_label(source: _Bound, target: Target, history: Numbers, step: Numbers) -> float:
     label = recall(history, step, source.first, target.season) if source.reads == Reads.LAG else step[Step.LAST]
-    return label_signal(target, label, step[Step.LEVEL], step[Step.SPREAD])
+    signal = label_signal(target, label, step[Step.LEVEL], step[Step.SPREAD])
+    return _stand_in(source.first, target, history, step) if is_saturated(target, signal) else signal
+
+
+@routine
+def _stand_in(lag: float, target: Target, history: Numbers, step: Numbers) -> float:
+    """For a saturated label: one of the two before it, or else the centre."""
+    for further in range(1, 3):
+        label = recall(history, step, lag + further, target.season)
+        signal = label_signal(target, label, step[Step.LEVEL], step[Step.SPREAD])
+        if not is_saturated(target, signal):
+            return signal
+    return 0.0
 
 
 @inline

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from livegraft.builder.covariance import factored
 from livegraft.builder.network import Network
 from livegraft.builder.readout import Readout, blank_readout
 from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.trial import Trial
 
-_LEARNED = ("scaling", "weights", "covariance", "forgotten", "bank", "tally")
+_LEARNED = ("scaling", "weights", "factors", "variances", "forgotten", "bank", "tally", "repeats")
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,17 @@ def readout_from_tree(tree: dict[str, Any], network: Network) -> Readout:
     """Raises ValueError unless the arrays are finite and fit the network."""
     scalars = np.empty((0, len(network.scalar_owners)), np.float32)
     readout = blank_readout(scalars, len(network.vote_owners), network.scales)
+    if "covariance" in tree:
+        # As store 1 and export 1 have it.
+        if np.shape(tree["covariance"]) != (*readout.weights.shape, readout.weights.shape[-1]):
+            raise ValueError("the readout's covariance does not fit the network")
+        factors, variances = factored(tree["covariance"])
+        tree = {**tree, "factors": factors, "variances": variances, "repeats": readout.repeats}
     for name in _LEARNED:
         array = getattr(readout, name)
         if np.shape(tree[name]) != array.shape or not np.isfinite(tree[name]).all():
             raise ValueError(f"the readout's {name} are not finite, or do not fit the network")
         array[...] = tree[name]
+    if (readout.variances < 0).any():
+        raise ValueError("the readout has a negative variance")
     return readout

@@ -11,7 +11,7 @@ from livegraft.builder.entries import Label, Step
 from livegraft.builder.history import blank_history
 from livegraft.builder.interpreter import run_columns
 from livegraft.builder.kinds.contract import COLUMN, DUE, FEEDBACK_WIDTH, LABEL
-from livegraft.builder.scales import Scales, Target, label_signal, units
+from livegraft.builder.scales import SATURATION, Scales, Target, label_signal, units
 from livegraft.builder.sources import DAY, SIGNAL, WEEK, YEAR, replay_sources
 from livegraft.builder.spec import parse
 from livegraft.builder.wiring import Wiring
@@ -66,6 +66,8 @@ class Replay:
             self.feedback[:, DUE] = np.searchsorted(self.positions, labels[:, Label.ARRIVAL]) - 1
         else:
             self.feedback = self.feedback[order]
+        if not self.scales.target.classes:
+            self.feedback = self.feedback[np.abs(self.feedback[:, LABEL]) < SATURATION]
 
     @classmethod
     def of(cls, window: Window) -> "Replay":

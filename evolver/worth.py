@@ -3,6 +3,7 @@
 import numpy as np
 
 from livegraft.builder.compiled import Numbers
+from livegraft.builder.covariance import expanded
 from livegraft.builder.network import Network
 from livegraft.builder.readout import Readout
 
@@ -16,6 +17,7 @@ class Posterior:
         scalars = np.append(-1, network.scalar_owners)
         blocks = readout.weights.shape[1]
         owners = [scalars] if blocks == 1 else [scalars] * (blocks - 1) + [network.vote_owners]
+        covariances = expanded(readout.factors[:_SETTLED], readout.variances[:_SETTLED])
         # For each filter and block: the owner of each weight, their means and their covariance.
         self._filters = [
             [
@@ -23,7 +25,7 @@ class Posterior:
                 for each, weights, covariance in zip(owners, *arrays, strict=True)
                 if weights.any()
             ]
-            for arrays in zip(readout.weights[:_SETTLED], readout.covariance[:_SETTLED], strict=True)
+            for arrays in zip(readout.weights[:_SETTLED], covariances, strict=True)
         ]
 
     def worth(self) -> Numbers:

@@ -5,6 +5,7 @@ from typing import Any
 
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
+from livegraft.learner.excursions import Excursions
 from livegraft.learner.metrics import finite
 from livegraft.learner.search import Count
 
@@ -29,6 +30,8 @@ class Lineage:
     retired: list[str] = field(default_factory=list)
     # Subnet ids, and the count of labels until which each is barred.
     barred: dict[str, Count] = field(default_factory=dict)
+    # Scales that were left lately, and may be needed again.
+    excursions: Excursions = field(default_factory=dict)
     # The newest batch when each live subnet came that is no base subnet, and when each base subnet was taken out.
     # A relearning makes those changes at the same places.
     came: dict[str, Count] = field(default_factory=dict)

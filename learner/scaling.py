@@ -21,7 +21,7 @@ from livegraft.learner.log import Log
 from livegraft.learner.ring import room_for
 
 # A value this many spreads from the centre is wild.
-_WILD = 16.0
+WILD_SPREADS = 16.0
 # An input's scale is unusable when this share of the sample is wild, or this share of its newest rows.
 _OFTEN, _LATELY = 0.03, 0.25
 JUMP_ROWS = 8
@@ -95,11 +95,17 @@ def without_old_ranges(steps: Numbers, labels: Numbers, scales: Scales, jumped_a
     """What is wild now and from before a jump would dwarf the rest. Inputs become missing; labels go."""
     if not jumped_at:
         return steps, labels
-    is_gone = (labels[:, Label.POSITION] < jumped_at) & _is_wild_label(labels, scales)
-    steps = steps[~np.isin(steps[:, Step.POSITION], labels[is_gone, Label.POSITION])]
+    steps, labels = without_labels(
+        steps, labels, (labels[:, Label.POSITION] < jumped_at) & _is_wild_label(labels, scales)
+    )
     values = steps[: np.searchsorted(steps[:, Step.POSITION], jumped_at), Step.VALUES :]
     values[_is_wild(values, scales)] = np.nan
-    return steps, labels[~is_gone]
+    return steps, labels
+
+
+def without_labels(steps: Numbers, labels: Numbers, is_gone: NDArray[np.bool_]) -> tuple[Numbers, Numbers]:
+    """Copies, without some labels and their steps."""
+    return steps[~np.isin(steps[:, Step.POSITION], labels[is_gone, Label.POSITION])], labels[~is_gone]
 
 
 def refitted(scales: Scales, sample: Sample, schema: Schema, is_final: bool) -> Scales:
@@ -154,7 +160,7 @@ def expected_ranges(scales: Scales, columns: tuple[Column, ...]) -> Numbers:
 
 
 def _range(centre: float, spread: float) -> tuple[float, float]:
-    return centre - _WILD * spread, centre + _WILD * spread
+    return centre - WILD_SPREADS * spread, centre + WILD_SPREADS * spread
 
 
 def _scale(target: Target) -> Scale:
@@ -198,7 +204,7 @@ def _suspects(scales: Scales, sample: Sample) -> list[int]:
     )
     with np.errstate(all="ignore"):
         share = (np.fmax.reduce(values) - np.fmin.reduce(values)) / (high - low)
-    is_suspect = np.isnan(low) | ((share > 0) & (share < 1 / (2 * _WILD * _LOOSE.narrower)))
+    is_suspect = np.isnan(low) | ((share > 0) & (share < 1 / (2 * WILD_SPREADS * _LOOSE.narrower)))
     is_suspect |= (is_wild.mean(axis=0) > _OFTEN) | (is_wild[-_NEWEST:].mean(axis=0) >= _LATELY)
     return np.flatnonzero(is_suspect).tolist()
 

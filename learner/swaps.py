@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from livegraft.builder.entries import Label, Step
 from livegraft.builder.errors import SpecError
+from livegraft.builder.repeats import are_stuck, longest_believed
 from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
@@ -15,7 +17,7 @@ from livegraft.learner.excerpt import WINDOW_LABELS, hastened
 from livegraft.learner.graft import Graft, is_sound
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.metrics import metrics, recent_labels
-from livegraft.learner.scaling import without_old_ranges
+from livegraft.learner.scaling import without_labels, without_old_ranges
 from livegraft.learner.scoring import expect_less
 from livegraft.learner.timeline import Clock
 from livegraft.learner.track import Track
@@ -32,9 +34,15 @@ def window_of(
     excerpt = track.log.excerpt(0 if steps is None else min(awaited_from - steps, track.log.start_of_labels()))
     settled = None if math.isnan(line.default_label) else awaited_from
     jumped_at = int(line.clock[Clock.JUMPED])
+    readout, streams = track.engine.readout, max(len(track.stream_index.of_name), 1)
+    longest_run = longest_believed(readout.repeats, readout.least_patience)
 
     def window() -> Window:
         rows, labels = without_old_ranges(*excerpt.newest(limit, known, settled), scales, jumped_at)
+        # A window may hold only some of the streams, and as small a share of a run.
+        is_stuck = are_stuck(labels[:, Label.VALUE], longest_run * rows[:, Step.STREAM_INDEX].max(initial=1) / streams)
+        if is_stuck.any():
+            rows, labels = without_labels(rows, labels, is_stuck)
         labels = hastened(rows, labels, line.delay, is_even=settled is not None)
         return Window(rows, labels, scales, depth, version, known, awaited_from)
 

@@ -12,6 +12,7 @@ from livegraft.builder.scales import Scales
 from livegraft.learner import swaps
 from livegraft.learner.base import base_subnets, that_fit
 from livegraft.learner.excerpt import FEWEST_LABELS
+from livegraft.learner.excursions import after_returns, departures
 from livegraft.learner.graft import Graft
 from livegraft.learner.guard import rescue
 from livegraft.learner.lineage import Lineage
@@ -21,6 +22,9 @@ from livegraft.learner.track import Track
 
 # Steps and labels between two routine checks.
 _CHECK_EVERY = 1024
+# During an excursion checks come at least this far apart, and at most that far: a return is not wild, so only a
+# check can notice it.
+_WATCH_CLOSELY, _WATCH_LOOSELY = 16, 128
 # Milestones are counted in labels, each this many times the one before.
 _MILESTONE_RATIO, _LAST_MILESTONE = 4, 256
 _YOUNG_ROWS = 2048
@@ -46,7 +50,12 @@ def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] 
     if is_waking:
         log.drop_before(int(log.labels.tail(age - 1)[:, Label.POSITION].min(initial=track.awaited_from)))
     scales = track.current_scales()
-    new = _rescaled(track, scales, age, is_milestone)
+    new = _returned(track, lineage, scales)
+    if new is scales:
+        new = _rescaled(track, scales, age, is_milestone)
+        if new is not scales and age > _LAST_MILESTONE:
+            lineage.excursions = departures(log, scales, new) | lineage.excursions
+    _watch_excursions(track, lineage)
     if new is not scales or is_waking or _has_outgrown_tables(track):
         return _rescale(track, lineage, new, inherits=not is_waking)
     if is_routine and (challenger := rescue(track, lineage, is_frozen)):
@@ -66,6 +75,21 @@ def _schedule(track: Track, age: int) -> tuple[bool, bool]:
         clock[Clock.NEXT_MILESTONE] = later if age < _LAST_MILESTONE else _NEVER
     clock[Clock.NEXT_WILD] = max(2 * clock[Clock.WILD], _FEWEST_WILD if track.labels else 1)
     return is_routine, is_milestone
+
+
+def _returned(track: Track, lineage: Lineage, scales: Scales) -> Scales:
+    """The same scales, unless values are back from an excursion. What was wild in it is then left out of windows."""
+    new, lineage.excursions = after_returns(track.log, scales, lineage.excursions)
+    if new is not scales:
+        track.line.clock[Clock.JUMPED] = track.rows
+    return new
+
+
+def _watch_excursions(track: Track, lineage: Lineage) -> None:
+    if lineage.excursions:
+        age = track.rows - max(excursion.position for excursion in lineage.excursions.values())
+        clock, wait = track.line.clock, min(max(age // 4, _WATCH_CLOSELY), _WATCH_LOOSELY)
+        clock[Clock.NEXT_CHECK] = min(clock[Clock.NEXT_CHECK], track.rows + track.labels + wait)
 
 
 def _rescaled(track: Track, scales: Scales, age: int, is_milestone: bool) -> Scales:

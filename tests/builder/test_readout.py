@@ -3,12 +3,17 @@
 import numpy as np
 import pytest
 
+from livegraft.builder.covariance import expanded
 from livegraft.builder.readout import KEEPS, REACH, SHARE, STRETCH, blank_readout, replay_readout
 from tests.builder.running import scales_for
 
 
 def new_readout(features, classes=0, votes=0):
     return blank_readout(np.empty((0, features), np.float32), votes, scales_for(0, classes))
+
+
+def covariance_of(readout):
+    return expanded(readout.factors, readout.variances)
 
 
 def taught(readout, signals, labels):
@@ -39,9 +44,9 @@ def updates(classes):
     readout, (signals, labels, _) = new_readout(3, classes), some_rows(60, classes)
     lifelong = list(readout.bank[:, KEEPS]).index(1)
     for row in range(len(labels)):
-        before = readout.weights[lifelong, 0].copy(), readout.covariance[lifelong, 0].copy()
+        before = readout.weights[lifelong, 0].copy(), covariance_of(readout)[lifelong, 0]
         taught(readout, signals[[row]], labels[[row]])
-        after = readout.weights[lifelong, 0], readout.covariance[lifelong, 0]
+        after = readout.weights[lifelong, 0], covariance_of(readout)[lifelong, 0]
         yield np.append(1.0, signals[row]), labels[row], before, after
 
 
@@ -140,9 +145,8 @@ def test_for_classes_an_input_counts_less_far_out_unless_it_knows_the_labels():
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_the_covariance_stays_bounded_and_symmetric_when_inputs_do_not_move(classes):
+def test_the_covariance_stays_bounded_and_positive_when_inputs_do_not_move(classes):
     readout, (_, labels, _) = new_readout(3, classes), some_rows(50_000, classes)
     taught(readout, np.tile([0, 1, 1], (len(labels), 1)), labels)
-    np.testing.assert_allclose(readout.covariance, readout.covariance.swapaxes(2, 3), atol=1e-12)
-    sizes = np.linalg.eigvalsh(readout.covariance)
+    sizes = np.linalg.eigvalsh(covariance_of(readout))
     assert 0 < sizes.min() < sizes.max() < 100
