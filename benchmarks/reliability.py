@@ -109,11 +109,14 @@ class Script:
         # The position of each prediction that awaits its label, and the row that brings it.
         self._awaited = []
         self._swap = None
+        # The batches of the uploads that could be forgotten, and the last label that came late.
+        self._uploads, self._labelled = [], None
 
     def step(self, http):
         number = len(self.results)
         self._awaited = [each for each in self._awaited if self._rows - each[0] <= DEFAULT_LABEL_WINDOW]
         kinds = {"upload": 1, "swap": 2, "learn": 8, "predict": 4, "label": 4 * bool(self._awaited)}
+        kinds |= {"forget": len(self._uploads) > 1, "replace": bool(self._labelled), "configure": 0.5}
         draw = random.Random(f"{self.seed} {number}")
         self.kind = draw.choices(list(kinds), list(kinds.values()))[0] if number else "upload"
         rows = table(self.seed + number, draw.randrange(500, 9000) if self.kind == "upload" else 1)
@@ -122,8 +125,10 @@ class Script:
     def _upload_step(self, http, rows, key):
         reply = ask(http, "POST", "/learn", content=rows.write_csv(), headers=CSV | {"Idempotency-Key": key})
         self._rows += len(rows)
+        self._uploads += [reply["batch"]] * (len(rows) > 1)
         # A repeat is not read again, so its reply does not say what was inferred about the file.
-        return reply | {"inferred": None}
+        # Repeats without a key use up batch numbers.
+        return reply | {"inferred": None, "batch": None}
 
     _learn_step = _upload_step
 
@@ -135,8 +140,21 @@ class Script:
 
     def _label_step(self, http, rows, key):
         reply = ask(http, "POST", "/learn", json={"rows": [self._awaited[-1][1]]})
-        self._awaited.pop()
+        self._labelled = self._awaited.pop()[1]
         return reply["learned"] + reply["duplicates"]
+
+    def _forget_step(self, http, rows, key):
+        version = ask(http, "POST", "/forget", json={"batches": self._uploads[:1]})["version"]
+        del self._uploads[0]
+        return version
+
+    def _replace_step(self, http, rows, key):
+        query, headers = {"on_conflict": "replace", "wait": True}, {"Idempotency-Key": key}
+        reply = ask(http, "POST", "/learn", json=[self._labelled | {"y": rows["y"][0]}], params=query, headers=headers)
+        return reply["replaced"], reply["version"]
+
+    def _configure_step(self, http, rows, key):
+        return ask(http, "PATCH", json={"missing": [key]})
 
     def _swap_step(self, http, rows, key):
         network = ask(http, "GET", "/network")
@@ -152,6 +170,7 @@ def final_state(http):
     return {
         "status": ask(http, "GET"),
         "prediction": predict(http, [PROBE]),
+        "rows": http.get(f"{MODEL}/rows").text,
         "events": [event | {"time": None} for event in events],
         "versions": [version | {"time": None} for version in ask(http, "GET", "/versions")["versions"]],
     }

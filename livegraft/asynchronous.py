@@ -80,6 +80,10 @@ class AsyncModel(calls.Named):
     past_events = _method(calls.past_events)
     swap = _method(calls.swap)
     rollback = _method(calls.rollback)
+    batches = _method(calls.batches)
+    forget = _method(calls.forget)
+    await_corrections = _method(calls.await_corrections)
+    rows = _method(calls.rows)
     export = _method(calls.export)
     import_ = _method(calls.import_)
 

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from itertools import chain, islice, pairwise
 from typing import Any, Literal, ParamSpec, TypeVar
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from livegraft.rows import CHUNK_ROWS, File, Rows, as_dicts, chunks
 
 P = ParamSpec("P")
 S = TypeVar("S", bound="Server")
+Moment = str | float | date | None
 Levels = Iterable[float] | None
 
 _ROW_NUMBER = re.compile(r"^row (\d+)")
@@ -55,9 +57,9 @@ def status(model: Named) -> Plan[Json]:
     return model.get()
 
 
-def configure(model: Named, *, frozen: bool | None = None, effort: float | None = None) -> Plan[Json]:
-    """Freezes or thaws the network, or scales the search."""
-    return model.connection.ask(Call("PATCH", model.path(), _given(frozen=frozen, effort=effort)))
+def configure(model: Named, /, *, frozen: bool | None = None, **settings: Any) -> Plan[Json]:
+    """Freezes or thaws the network, or changes settings. Gives the model, once it has relearned if it has to."""
+    return model.connection.ask(Call("PATCH", model.path(), _given(frozen=frozen) | settings))
 
 
 def delete(model: Named) -> Plan[None]:
@@ -70,20 +72,26 @@ def learn(
     rows: Rows | File,
     *,
     on_error: Literal["skip"] | None = None,
+    on_conflict: Literal["replace"] | None = None,
     chunk_rows: int = CHUNK_ROWS,
     progress: Callable[[int], object] | None = None,
 ) -> Plan[Learned]:
     """Teaches it rows, oldest first. Each chunk is applied whole or not at all, and never twice."""
-    total = Learned(learned=0, duplicates=0, rejected=[], version=0)
+    total = Learned(learned=0, duplicates=0, rejected=[], version=0, batches=[], batch=None)
     sent = 0
     for body, size in (yield from _bodies_in_order(model, rows, chunk_rows, learns=True)):
         # The server remembers the key, and answers a repeat without applying it.
         headers = {"Content-Type": body.content_type, "Idempotency-Key": secrets.token_hex(16)}
-        call = Call("POST", model.path("/learn"), body.content, {"on_error": on_error}, headers)
+        call = Call(
+            "POST", model.path("/learn"), body.content, {"on_error": on_error, "on_conflict": on_conflict}, headers
+        )
         reply = yield from _ask_of_chunk(model, call, sent)
         total["learned"] += reply["learned"]
         total["duplicates"] += reply["duplicates"]
-        total["version"] = reply["version"]
+        total["version"], total["batch"] = reply["version"], reply["batch"]
+        total["batches"].append(reply["batch"])
+        if "replaced" in reply:
+            total["replaced"] = total.get("replaced", 0) + reply["replaced"]
         if "inferred" in reply:
             total["inferred"] = reply["inferred"]
         for each in reply.get("rejected", ()):
@@ -172,9 +180,55 @@ def rollback(model: Named, version: int) -> Plan[Json]:
     return model.connection.ask(Call("POST", model.path("/rollback"), {"version": version}, repeatable=False))
 
 
-def export(model: Named) -> Plan[bytes]:
-    """The whole model, as the content of one file."""
-    return (yield from model.connection.send(Call("GET", model.path("/export")))).content
+def batches(model: Named, *, after: int | None = None, limit: int | None = None) -> Plan[list[Json]]:
+    """One page of the requests whose rows it has kept, oldest first."""
+    return list((yield from model.get("/batches", after=after, limit=limit))["batches"])
+
+
+def forget(
+    model: Named,
+    *,
+    batches: Iterable[int] | None = None,
+    ids: Iterable[str | int] | None = None,
+    streams: Iterable[str | int] | None = None,
+    start: Moment = None,
+    end: Moment = None,
+) -> Plan[Json]:
+    """Removes rows for good, chosen in one of these ways. It returns once a version without them is live."""
+    chosen = _given(batches=batches, ids=ids, streams=streams)
+    lists = {key: [each] if isinstance(each, str | int) else list(each) for key, each in chosen.items()}
+    return model.connection.ask(Call("POST", model.path("/forget"), lists | _span(start, end), repeatable=False))
+
+
+def await_corrections(model: Named) -> Plan[int]:
+    """Gives the version, once every row that was replaced has been taken in."""
+    call = Call("POST", model.path("/learn"), {"rows": []}, {"wait": "true"})
+    return int((yield from model.connection.ask(call))["version"])
+
+
+def rows(
+    model: Named,
+    *,
+    stream: str | int | None = None,
+    start: Moment = None,
+    end: Moment = None,
+    form: Literal["parquet", "csv"] = "parquet",
+) -> Plan[bytes]:
+    """The rows that it has kept, as the content of a file."""
+    headers = {"Accept": "application/vnd.apache.parquet" if form == "parquet" else "text/csv"}
+    call = Call("GET", model.path("/rows"), None, {"stream": stream} | _span(start, end), headers)
+    return (yield from model.connection.send(call)).content
+
+
+def _span(start: Moment, end: Moment) -> Json:
+    span = _given(**{"from": start, "to": end})
+    return {key: moment.isoformat() if isinstance(moment, date) else moment for key, moment in span.items()}
+
+
+def export(model: Named, *, history: bool = False) -> Plan[bytes]:
+    """The whole model, as the content of one file. With `history`, also every row that it has kept."""
+    call = Call("GET", model.path("/export"), query={"history": "true" if history else None})
+    return (yield from model.connection.send(call)).content
 
 
 def import_(model: Named, exported: bytes) -> Plan[Json]:

@@ -34,5 +34,10 @@ class Learned(TypedDict):
     duplicates: int
     rejected: list[Rejected]
     version: int
+    # The number of each chunk, by which it can be forgotten, and that of the last.
+    batches: list[int]
+    batch: int | None
+    # With on_conflict="replace".
+    replaced: NotRequired[int]
     # For a file: how the server read it, in plain words.
     inferred: NotRequired[list[str]]

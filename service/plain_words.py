@@ -108,6 +108,8 @@ def event(event: Json) -> Iterator[str]:
 
 def learned(name: str, reply: Json) -> str:
     parts = [f"{name} learned {count(reply['learned'], 'row')}"]
+    if reply.get("replaced"):
+        parts.append(f"replaced {reply['replaced']:,}")
     if reply["duplicates"]:
         parts.append(f"knew {reply['duplicates']:,} already")
     if reply["rejected"]:

@@ -199,7 +199,8 @@ class Relearning:
 
 
 def relearned(model: Model, revision: Revision) -> Model:
-    """All at once, for a model that nothing else writes to meanwhile. That one stays as it is."""
+    """All at once, for a model that nothing else writes to meanwhile. That one answers as before."""
+    model.seal_history()
     return rebuilt(Durable.of(model), revision)
 
 

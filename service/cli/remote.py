@@ -12,6 +12,8 @@ import typer
 
 from livegraft.intake.errors import NotFound, Refused
 from livegraft.service import plain_words
+from livegraft.service.cli.connection import URL, AsJson, Name, Token, Url, connected, write_whole
+from livegraft.service.cli.history import relearning
 from livegraft.service.cli.predictions_csv import write_predictions
 from livegraft.service.cli.setting_options import takes_settings
 from livegraft.service.cli.terminal import note, progress, say, say_all
@@ -19,21 +21,14 @@ from livegraft.service.cli.terminal import note, progress, say, say_all
 if TYPE_CHECKING:
     from livegraft import Client, File, Model, Prediction
 
-_URL = "http://127.0.0.1:8000"
-# A person at a terminal should hear of a wrong address within two seconds.
-_RETRIES = 4
 _SHOWN_REJECTIONS = 10
 _POLL_SECONDS = 0.25
 _HOPELESS_FAILURES = 4
 
-Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 AnyName = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="All models by default.")]
 Table = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
-Url = Annotated[str, typer.Option("--url", metavar="URL", envvar="LIVEGRAFT_URL", help="The server.")]
-Token = Annotated[str | None, typer.Option(metavar="T", envvar="LIVEGRAFT_TOKEN", help="Its token.")]
 Coverage = Annotated[float | None, typer.Option(metavar="P", help="Of the intervals; 0.9 by default.")]
 Quantiles = Annotated[str | None, typer.Option(metavar="P,P", help="Also give these, such as 0.1,0.5,0.9.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @takes_settings
@@ -44,17 +39,19 @@ def learn(
     on_error: Annotated[
         Literal["skip"] | None, typer.Option(metavar="skip", help="Learn the good rows and list the others.")
     ] = None,
-    url: Url = _URL,
+    on_conflict: Annotated[
+        Literal["replace"] | None, typer.Option(metavar="replace", help="Let known rows correct the earlier ones.")
+    ] = None,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Teach a model the rows of a file. Settings create the model."""
     table = _read(file)
-    with (
-        _connected(url, token) as client,
-        _made_if_new(client, name, given) as model,
-        progress(f"Learning {file.name}"),
-    ):
-        reply = model.learn(table, on_error=on_error)
+    with connected(url, token) as client, _made_if_new(client, name, given) as model:
+        with progress(f"Learning {file.name}"):
+            reply = model.learn(table, on_error=on_error, on_conflict=on_conflict)
+        if reply.get("replaced"):
+            reply["version"] = relearning(model, model.await_corrections)
     if given:
         say_all(reply.get("inferred", ()))
     for rejected in reply["rejected"][:_SHOWN_REJECTIONS]:
@@ -68,12 +65,12 @@ def predict(
     coverage: Coverage = None,
     quantiles: Quantiles = None,
     as_json: AsJson = False,
-    url: Url = _URL,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Print a prediction for each row of a file, as CSV."""
     table = _read(file)
-    with _connected(url, token) as client, progress(f"Predicting {file.name}"):
+    with connected(url, token) as client, progress(f"Predicting {file.name}"):
         predictions = client.model(name).predict(table, coverage=coverage, quantiles=_levels(quantiles))
     _print(predictions, as_json)
 
@@ -89,13 +86,13 @@ def forecast(
     coverage: Coverage = None,
     quantiles: Quantiles = None,
     as_json: AsJson = False,
-    url: Url = _URL,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Print the next steps of each stream, as CSV."""
     table = _read(rows) if rows else None
     steps = 1 if steps is None and not rows else steps
-    with _connected(url, token) as client, progress("Forecasting"):
+    with connected(url, token) as client, progress("Forecasting"):
         model = client.model(name)
         predictions = model.forecast(
             steps, streams=stream or None, rows=table, fill=fill, coverage=coverage, quantiles=_levels(quantiles)
@@ -114,11 +111,11 @@ def watch(
     name: AnyName = None,
     after: Annotated[int, typer.Option(metavar="ID", min=0, help="Skip the events up to this one.")] = 0,
     as_json: AsJson = False,
-    url: Url = _URL,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Print swaps and other events: those so far, then each as it happens."""
-    with _connected(url, token) as client:
+    with connected(url, token) as client:
         if name is not None and not _exists(client.model(name)):
             note(f"There is no model {name!r} yet. Waiting for it.")
         for event in (client if name is None else client.model(name)).events(after):
@@ -133,11 +130,11 @@ def status(
     name: AnyName = None,
     wait: Annotated[bool, typer.Option("--wait", help="First let the evolver finish its search.")] = False,
     as_json: AsJson = False,
-    url: Url = _URL,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Say how well a model does and what each of its subnets asks."""
-    with _connected(url, token) as client:
+    with connected(url, token) as client:
         if wait:
             _await_search(client, name)
         if name is None:
@@ -156,49 +153,31 @@ def status(
 def export(
     name: Name,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
-    url: Url = _URL,
+    history: Annotated[bool, typer.Option("--history", help="With every kept row.")] = False,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Save a whole model as one file."""
-    with _connected(url, token) as client, progress(f"Exporting {name}"):
-        content = client.model(name).export()
-    # A full disk must not cost the previous export.
-    unfinished = file.parent / f"{file.name}.part"
-    try:
-        unfinished.write_bytes(content)
-        unfinished.replace(file)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with connected(url, token) as client, progress(f"Exporting {name}"):
+        content = client.model(name).export(history=history)
+    write_whole(file, content)
     say(f"Wrote {name} to {file} ({len(content):,} bytes).")
 
 
 def import_(
     name: Name,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What export wrote.")],
-    url: Url = _URL,
+    url: Url = URL,
     token: Token = None,
 ) -> None:
     """Make a model from an exported file."""
     content = file.read_bytes()
-    with _connected(url, token) as client, progress(f"Importing {name}"):
+    with connected(url, token) as client, progress(f"Importing {name}"):
         model = client.model(name).import_(content)
     say(plain_words.headline(model))
 
 
 COMMANDS = learn, predict, forecast, watch, status, export, import_
-
-
-@contextmanager
-def _connected(url: str, token: str | None) -> Iterator["Client"]:
-    from livegraft import Client, LivegraftError, Unreachable
-
-    try:
-        with Client(url, token=token, retries=_RETRIES) as client:
-            yield client
-    except Unreachable as error:
-        raise Refused(f"{error}. Start one with `livegraft serve`, or name yours with --url") from None
-    except (LivegraftError, ValueError) as error:
-        raise Refused(str(error)) from None
 
 
 @contextmanager

@@ -29,6 +29,7 @@ def _given_settings(
     day_first: Annotated[bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")] = None,
     decimal: Annotated[Literal[".", ","] | None, _option("How to read 1,234.", "MARK")] = None,
     stream: Annotated[str | None, _option("The column that names each row's entity.", "COL")] = None,
+    weight: Annotated[str | None, _option("The column with each row's weight.", "COL")] = None,
     ordered: Annotated[
         bool | None, _option("Whether the order of the rows means something.", None, "--ordered/--unordered")
     ] = None,
@@ -44,6 +45,7 @@ def _given_settings(
     past: Annotated[Names, _option("This column is known only afterwards.", "COL")] = None,
     missing: Annotated[Names, _option("One more value that means missing.", "V")] = None,
     grid: Annotated[Names, _option("One row of a grid of columns to find patterns on.", "A,B,C")] = None,
+    keep_rows: Annotated[int | None, _option("How many of the newest rows are kept.", "N")] = None,
     effort: Annotated[float | None, _option("Scales the search; 1 by default.", "X")] = None,
     seed: Annotated[int | None, _option("Seeds the search.", "S")] = None,
 ) -> dict[str, Any]:
@@ -56,6 +58,7 @@ def _given_settings(
         "day_first": day_first,
         "decimal": decimal,
         "stream": stream,
+        "weight": weight,
         "ordered": ordered,
         "delay": delay,
         "horizon": horizon or None,
@@ -66,6 +69,7 @@ def _given_settings(
         "columns": _column_kinds(number=number, category=category, ignore=ignore, past=past) or None,
         "missing": missing or None,
         "grid": [row.split(",") for row in grid] if grid else None,
+        "keep_rows": keep_rows,
         "effort": effort,
         "seed": seed,
     }

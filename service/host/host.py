@@ -12,11 +12,11 @@ from threadpoolctl import threadpool_limits
 from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
 from livegraft.intake.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
 from livegraft.intake.settings import Settings
+from livegraft.learner.export import read_export
 from livegraft.learner.history.durable import engine_stamp
 from livegraft.learner.model import Model
 from livegraft.learner.warmup import compile_kernels
 from livegraft.service.host.events import Events
-from livegraft.service.host.export import read_export
 from livegraft.service.host.hosted import HostedModel
 from livegraft.service.host.journal import Checkpoint
 from livegraft.service.host.readers import Readers

@@ -15,13 +15,13 @@ from livegraft.intake.errors import Conflict, Forbidden
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.codec import Piece
+from livegraft.learner.export import write_export
 from livegraft.learner.forecast import Forecast
 from livegraft.learner.history.forgetting import Selection
 from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.history.revision import QUICK_SETTINGS, Revision, differences
 from livegraft.learner.model import Model
 from livegraft.service.host.entries import Configure
-from livegraft.service.host.export import write_export
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
 from livegraft.service.host.relearner import Relearner
 from livegraft.service.host.slices import Pace, in_slices, timed

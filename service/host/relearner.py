@@ -63,7 +63,10 @@ class Relearner:
             try:
                 self._is_running = True
                 async with writer.holding(to_write=True) as model:
-                    revision, elder = plan(model), await asyncio.to_thread(Durable.of, model)
+                    revision = plan(model)
+                    # Or the result would depend on when the last checkpoint had applied `keep_rows`.
+                    await asyncio.to_thread(model.seal_history)
+                    elder = await asyncio.to_thread(Durable.of, model)
                     self._first_correction = self._last_correction = 0.0
                     if revision.settings != elder.settings:
                         self.takes_corrections.clear()

@@ -68,6 +68,9 @@ def test_a_released_model_opens_and_goes_on(opened, model):
     subnets = [{key: each[key] for key in ("id", "spec", "origin", "since")} for each in expected["subnets"]]
     assert_holds(call(http, "GET", f"{model}/network")["subnets"], subnets, "subnets")
 
+    assert_holds(status["evolver"], {key: expected["evolver"][key] for key in ("rounds", "candidates")}, "search")
+    assert bool(call(http, "GET", f"{model}/population")["genomes"]) == bool(expected["evolver"]["rounds"])
+
     for receipt in expected["receipts"]:
         assert_holds(send_keyed(http, model, receipt), receipt["reply"], receipt["key"])
     assert_holds(call(http, "GET", model), counts, "counts after the repeats")

@@ -10,7 +10,7 @@ from benchmarks.reliability import PROBE, SPECS
 from livegraft.intake.errors import Conflict, Refused
 from livegraft.intake.settings import Settings
 from livegraft.learner.codec import pack, unpack
-from livegraft.service.host.export import read_export, write_export
+from livegraft.learner.export import read_export, write_export
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows
 
 pytestmark = pytest.mark.anyio
