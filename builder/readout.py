@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, shared, view
+from livegraft.builder.compiled import Indexes, Numbers, Signals, bounded, clip, inline, kernel, routine, view
 from livegraft.builder.covariance import group_size, observe, observe_weight, project
 from livegraft.builder.kinds.contract import COLUMN, DUE, LABEL
 from livegraft.builder.repeats import Repeats, least_patience
@@ -171,7 +171,7 @@ def _chances(r: Readout, member: int, features: Numbers, signals: Signals) -> Nu
     return chances
 
 
-@routine
+@inline
 def predict(r: Readout, signals: Signals, answer: Numbers) -> None:
     """Writes a number in the network's units, or a probability for each class. NaN before any label."""
     features, _ = _standardise(r, signals)
@@ -342,7 +342,7 @@ def _learn_number(
             _forget(r, member, 0, len(features), keeps, growth)
 
 
-@shared
+@inline
 def learn(r: Readout, signals: Signals, label: float, weight: float, own_noise: Signals, is_stuck: bool) -> None:
     """The label is as `label_signal` gives it, and counts as `weight` labels. repeats.py says if it `is_stuck`."""
     if not weight > 0:
