@@ -49,6 +49,7 @@ class Lineage:
     def follow(self, subnets: tuple[Subnet, ...], version: int, rows: int, labels: int) -> None:
         """For a relearned model, whose counts may be others."""
         self.version, self.changed_at, self.swapped_at, self.predecessor = version, rows, labels, None
+        self.acquittals = self.trusted_until = 0
         since = {subnet.id: self.since.get(subnet.id, (version, 0)) for subnet in subnets}
         self.since = {name: (number, min(before, labels)) for name, (number, before) in since.items()}
         self.came = {name: number for name, number in self.came.items() if name in since}

@@ -20,7 +20,7 @@ from livegraft.learner import swaps
 from livegraft.learner.base import that_fit
 from livegraft.learner.excerpt import WINDOW_LABELS
 from livegraft.learner.graft import Graft
-from livegraft.learner.history.durable import Durable
+from livegraft.learner.history.durable import LASTING_LINEAGE, Durable
 from livegraft.learner.history.forgetting import Selection, Sieve
 from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, Arrival, batch_of
 from livegraft.learner.history.kept import History
@@ -183,7 +183,9 @@ class Relearning:
         """The versions go on from the elder's. The search starts over, so that every fit is renewed."""
         model, elder = self.model, self._elder
         model.take_events()
-        model.lineage = lineage = elder.lineage
+        lineage = model.lineage
+        for name in LASTING_LINEAGE:
+            setattr(lineage, name, getattr(elder.lineage, name))
         model.search.rounds, model.search.candidates = elder.search.rounds, elder.search.candidates
         is_other = bool(self.forgotten or differences(elder.settings, model.settings).keys() - QUICK_SETTINGS)
         if is_other or not self._keeps_classes:

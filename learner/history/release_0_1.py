@@ -47,7 +47,7 @@ def durable_of(tree: Any) -> Durable:
     served = array_of(tree["served"], np.float64, (None, None))
     awaited = [int(position) for position, _, label in known.tolist() if math.isnan(label)]
     answers = answers_of([served[np.array(awaited, int) - (rows - len(served)), _SERVED_ANSWER:]], schema)
-    lineage = msgspec.convert({key: tree["lineage"][key] for key in ("version", "since", "retired")}, Lineage)
+    lineage = msgspec.convert({key: tree["lineage"][key] for key in ("version", "since", "retired", "barred")}, Lineage)
     lineage.came = {subnet.id: 0 for subnet in subnets if subnet.origin != "base"}
     taught = _taught(tree, subnets, schema, with_tables=history.rows_before > 0)
     state = labels, subnets, lineage, search_of(tree["search"]), taught
