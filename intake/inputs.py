@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from livegraft.builder.columns import Column, category_code
 from livegraft.intake.batch import Schema
-from livegraft.intake.cells import Missing, folded, shown, text_of
+from livegraft.intake.cells import Missing, folded, number_of, shown, text_of
 from livegraft.intake.dates import is_date
 from livegraft.intake.errors import TooLarge
 from livegraft.intake.faults import Faults
@@ -23,6 +23,8 @@ from livegraft.intake.table import NESTED, Cells, Table, check_size, distinct, l
 _IF_CATEGORY = "; for categories, set the column to 'category'"
 # Fewer rows of nothing but "error" or "unknown" may be a sensor that has yet to give its first number.
 _ROWS_THAT_SHOW_A_CATEGORY = 30
+# So many different numbers outweigh the words before them. Fewer would mend it sooner, and mistake more codes.
+_NUMBERS_THAT_OUTWEIGH_WORDS = 30
 _DATES_TRIED = 20
 _DAY_IN_TEXT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d|\d\d?[-.]\d\d?[-.]\d{4}|\d:\d\d")
 
@@ -64,6 +66,20 @@ class Categories:
 def input_names(table: Table, settings: Settings) -> list[str]:
     reserved = settings.reserved
     return [name for name in table.columns if name not in reserved and settings.columns.get(name) != "ignore"]
+
+
+def mistaken_categories(settings: Settings, schema: Schema) -> set[str]:
+    """Columns that began with a word, such as "calibrating", and whose every new value since is a measurement."""
+    unstated = (column for column in schema.columns if column.name not in settings.columns)
+    return {column.name for column in unstated if _are_words_then_measurements(column.values)}
+
+
+def _are_words_then_measurements(values: tuple[str, ...]) -> bool:
+    numbers = list(dropwhile(lambda number: number is None, map(number_of, values)))
+    if not _NUMBERS_THAT_OUTWEIGH_WORDS <= len(numbers) < len(values) or None in numbers:
+        return False
+    # Whole numbers may be ids, after a "guest".
+    return any(number and number % 1 > 0 for number in numbers)
 
 
 def read_inputs(

@@ -127,7 +127,7 @@ def recent(model: State, limit: int, stream: str | None) -> Json:
     labels = labels[labels[:, Label.POSITION] >= log.steps.first][::-1][:limit]
     labels = labels[np.argsort(labels[:, Label.POSITION])]
     steps = log.steps.rows_at(labels[:, Label.POSITION].astype(int))
-    times = format_times(steps[:, Step.TIME], model.settings, model.schema)
+    times = format_times(steps[:, Step.TIME], model.settings, model.schema, periods_as_dates=True)
     rows = []
     for label, served, time in zip(labels.tolist(), steps[:, Step.SERVED].tolist(), times, strict=True):
         stream_index = int(label[Label.STREAM_INDEX])

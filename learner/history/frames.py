@@ -15,6 +15,7 @@ from livegraft.builder.compiled import Numbers
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.cells import text_of
 from livegraft.intake.convert import convert
+from livegraft.intake.inputs import mistaken_categories
 from livegraft.intake.settings import Settings
 from livegraft.intake.table import Table, counted
 
@@ -85,7 +86,9 @@ def batch_of(frame: pl.DataFrame, settings: Settings, schema: Schema, former: Sc
     `former` is the schema under which they were kept. Each class keeps the JSON type that it had there.
     """
     cells, unnamed = _cells(frame, settings, former)
-    reading = _reading(frame, settings, former)
+    numbers = _numbers_kept_as_text(settings, schema, former) & cells.keys()
+    cells |= {name: cells[name].cast(float, strict=False) for name in numbers}
+    reading = _reading(frame, settings, former, numbers)
     batch = convert(Table(cells, counted(len(frame))), reading, schema, "learn")
     for index, column in enumerate(batch.schema.columns):
         if column.is_category and (codes := unnamed.get(column.name)) is not None:
@@ -117,10 +120,21 @@ def _cells(frame: pl.DataFrame, settings: Settings, former: Schema) -> tuple[dic
     return cells, unnamed
 
 
-def _reading(frame: pl.DataFrame, settings: Settings, former: Schema) -> Settings:
+def _numbers_kept_as_text(settings: Settings, schema: Schema, former: Schema) -> set[str]:
+    """Columns that were taken for categories by their first words, which now count as missing."""
+    is_category = {column.name: column.is_category for column in schema.columns}
+    unstated = {column.name for column in former.columns if column.is_category} - {
+        *settings.columns,
+        *settings.reserved,
+    }
+    mistaken = mistaken_categories(settings, former)
+    return {name for name in unstated if not is_category.get(name, name not in mistaken)}
+
+
+def _reading(frame: pl.DataFrame, settings: Settings, former: Schema, numbers: set[str]) -> Settings:
     """For values that have been read once: their order is settled, and so is each column's kind."""
     kinds = {
-        column.name: "category" if column.is_category else "number"
+        column.name: "category" if column.is_category and column.name not in numbers else "number"
         for column in former.columns
         if not column.is_past and column.name not in settings.reserved
     }

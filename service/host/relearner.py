@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from livegraft.intake.batch import Schema
 from livegraft.intake.errors import Conflict, NotFound, Refused
+from livegraft.intake.inputs import mistaken_categories
 from livegraft.learner.history.durable import Durable
 from livegraft.learner.history.forgetting import selects_any
 from livegraft.learner.history.kept import History
@@ -35,6 +37,8 @@ class Relearner:
         self._is_running, self._done, self._total = False, 0, 0
         self._first_correction = self._last_correction = 0.0
         self._correcting: asyncio.Future[None] | None = None
+        # The newest schema in which no column was found to have the wrong kind.
+        self._sound_schema: Schema | None = None
 
     def progress(self) -> dict[str, Any] | None:
         """None unless a relearning is under way or due."""
@@ -49,12 +53,21 @@ class Relearner:
         self._first_correction = self._first_correction or self._last_correction
 
     def keep_up(self) -> None:
-        """Begins a relearning if corrections have waited enough. Call it a few times a second."""
+        """Begins a relearning for corrections that have waited, or a column of the wrong kind. Call it often."""
         now, writer = time.monotonic(), self._writer
         has_waited = now > min(self._last_correction + _QUIET_SECONDS, self._first_correction + _LONGEST_WAIT)
         is_idle = (self._correcting is None or self._correcting.done()) and not writer.relearning.locked()
-        if has_waited and is_idle and len(writer.model.history.corrections):
+        if has_waited and is_idle and (len(writer.model.history.corrections) or self._has_mistaken_column()):
             self._correcting = writer.to_the_end(self._correct())
+
+    def _has_mistaken_column(self) -> bool:
+        model = self._writer.model
+        if model.frozen or (schema := model.schema) is self._sound_schema:
+            return False
+        if mistaken_categories(model.settings, schema):
+            return True
+        self._sound_schema = schema
+        return False
 
     async def revise(self, plan: Callable[[Model], Revision]) -> int:
         """Gives how many records it forgot, once the result is live and they have left the store."""
@@ -120,5 +133,7 @@ class Relearner:
 
 def _changes_anything(revision: Revision, elder: Durable) -> bool:
     if revision.settings != elder.settings or len(elder.history.corrections):
+        return True
+    if mistaken_categories(elder.settings, elder.schema):
         return True
     return revision.forget is not None and selects_any(revision.forget, elder.history)
