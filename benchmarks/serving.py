@@ -165,7 +165,7 @@ def report_throughput(rates):
     aims = (
         ("predict", "MLServer", 1, 4),
         ("predict", "FastAPI + River", 1, 2),
-        ("predict", "bare uvicorn", 1, 0.4),
+        ("predict", "bare uvicorn", 1, 0.45),
         ("predict with _id", "FastAPI + River", 1, 1),
         ("learn", "FastAPI + River", 1, 1),
         ("predict", "FastAPI + River", BATCH_ROWS, 2),
