@@ -10,6 +10,7 @@ import numpy as np
 
 from livegraft.builder.entries import Label
 from livegraft.builder.subnet import Subnet
+from livegraft.evolver.allowance import affordable
 from livegraft.evolver.breeding import POPULATION, Brood
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.funge import Genome
@@ -80,7 +81,7 @@ def conclude(window: Window, request: RoundRequest, findings: list[Findings]) ->
 
 class Round:
     def __init__(self, window: Window, request: RoundRequest, shard: int = 0, shards: int = 1) -> None:
-        replay = Replay.of(window)
+        replay = Replay.of(affordable(window, request.subnets, request.effort))
         is_current = replay.positions >= request.since
         if not is_current.all() and is_current[replay.labelled].sum() >= _MIN_LABELS:
             replay = replay.part(np.flatnonzero(is_current))

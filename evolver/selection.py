@@ -9,6 +9,7 @@ from livegraft.builder.entries import Label
 from livegraft.builder.errors import SpecError
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver import gate
+from livegraft.evolver.allowance import allowance
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.comparison import Comparison
 from livegraft.evolver.funge import END, Genome, decode, payload_of
@@ -118,6 +119,9 @@ class Selection:
         best = self._best
         if best.subnets == self._live.subnets:
             return None
+        # The live readout knows rows that a cut window lacks, and a swap would lose them.
+        if best.replay.window.is_cut and not gate.does_no_harm(best.over(best.replay.labels[:, Label.LOSS])):
+            return None
         if self._request.is_unconfirmed:
             if not gate.confirms_drift(best.over(best.replay.labels[:, Label.LOSS])):
                 return None
@@ -137,7 +141,7 @@ class Selection:
         """`cost` is that of the search behind what is new; None if nothing is."""
         best = self._best
         try:
-            trial = Trial(best.replay, subnets)
+            trial = Trial(best.replay, subnets, allowance(self._request.effort))
         except SpecError:
             return False
         over_best = _compare(best, trial)

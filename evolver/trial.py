@@ -1,5 +1,6 @@
 """A network replayed over a window from a blank start, each row predicted before its label is learned."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
 from livegraft.builder.network import Network
 from livegraft.builder.readout import CENTRE, GAIN, blank_readout, replay_readout
 from livegraft.builder.subnet import Subnet
+from livegraft.evolver.allowance import work_a_label
 from livegraft.evolver.comparison import Comparison
 from livegraft.evolver.window import Replay, label_spreads
 
@@ -22,12 +24,15 @@ _ENSEMBLES = {kind.name for kind in ENSEMBLES}
 
 
 class Trial:
-    """Its arrays have a row for each labelled column of the replay. Raises SpecError if an answer is not finite."""
+    """Its arrays have a row for each labelled column of the replay."""
 
-    def __init__(self, replay: Replay, subnets: Iterable[Subnet]) -> None:
+    def __init__(self, replay: Replay, subnets: Iterable[Subnet], allowance: float = math.inf) -> None:
+        """Raises SpecError if it would take the replay's work past `allowance`, or an answer is not finite."""
         self.replay, self.family = replay, family_of(replay.scales.target)
         self.network = Network(subnets, replay.scales)
-        self.subnets = self.network.subnets
+        if (work := replay.work + work_a_label(self.network) * len(replay.labelled)) > allowance:
+            raise SpecError("the round has no time left for this network")
+        self.subnets, replay.work = self.network.subnets, work
         outputs = replay.outputs([subnet.spec for subnet in self.subnets])
         parts = [scalars for scalars, _ in outputs] + [votes for _, votes in outputs]
         # [feature, column]

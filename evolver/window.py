@@ -33,6 +33,8 @@ class Window:
     version: int
     labels_known: int
     awaited_from: int
+    # Whether older rows were left out to save work.
+    is_cut: bool = False
 
 
 class Replay:
@@ -44,6 +46,8 @@ class Replay:
         self.positions = window.steps[self.rows, Step.POSITION]
         self.stream_indexes = window.steps[self.rows, Step.STREAM_INDEX].astype(np.int32)
         self.stream_count = int(self.stream_indexes.max(initial=0)) + 1
+        # What trials on these steps have cost, as allowance.py counts it.
+        self.work = 0
         self._whole = whole
         self._sources: dict[bytes, Signals] = {}
         self._outputs: dict[str, tuple[Signals, Signals]] = {}

@@ -7,9 +7,10 @@ import pytest
 
 from livegraft.builder.errors import SpecError
 from livegraft.builder.subnet import Subnet
+from livegraft.evolver import allowance
 from livegraft.evolver.proposers import FITTERS
 from livegraft.evolver.request import RoundRequest
-from livegraft.evolver.rounds import conclude, explore, run_round
+from livegraft.evolver.rounds import Round, conclude, explore, run_round
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay
 from tests.builder.running import window_of
@@ -40,6 +41,16 @@ def test_answers_that_are_not_finite_are_an_error_and_never_a_score(classes):
     scalars[0, 701] = np.nan
     with pytest.raises(SpecError, match="not finite"):
         Trial(replay, REQUEST.subnets)
+
+
+def test_a_round_with_little_time_searches_the_newest_rows_and_keeps_to_its_allowance(monkeypatch):
+    window, request = some_window(4), replace(REQUEST, fits=tuple(FITTERS))
+    ample = Round(window, request)
+    monkeypatch.setattr(allowance, "_ROUND_WORK", 3 * ample.live.replay.work)
+    search = Round(window, request)
+    search.select(search.breed())
+    assert search.live.replay.positions.tolist() == ample.live.replay.positions[-600:].tolist()
+    assert ample.live.replay.work < search.live.replay.work <= allowance.allowance(request.effort)
 
 
 def test_it_is_a_pure_function_of_window_and_request():
