@@ -326,10 +326,12 @@ def _learn_number(
         own_noise[0] += _OWN_NOISE_RATE * (size / before - ratio)
     noise = r.tally[NOISE] * max(1.0 + own_noise[0], 0.05)
     _learn_reach(r, r.work[_BEYOND, : len(features)], miss, noise)
+    # A stuck label has no noise, and whichever filter is nearest to it should answer.
+    unit = min(max(abs(miss), _MIN_NOISE), noise) if is_stuck else noise
     quickest = len(r.bank) - 1 if r.bank[-1, KEEPS] < 1 else 1
     for member in range(len(r.bank)):
         error, keeps = label - _dot(r.weights[member, 0], features), _memory(r, member)
-        cost = (error / noise) ** 2 / math.pi
+        cost = (error / unit) ** 2 / math.pi
         r.bank[member, SCORE] -= cost if cost < 8 else 8 + (8 * math.log(cost / 8) if is_shocked else 0)
         if is_stuck and member != quickest:
             continue
