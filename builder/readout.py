@@ -366,18 +366,19 @@ def learn(r: Readout, signals: Signals, label: float, weight: float, own_noise: 
     elif abs(label) < SATURATION:
         _learn_number(r, features, label, weight, own_noise, is_stuck)
     r.tally[LABELS] += 1
-    _weigh_filters(r.bank)
+    # Filters that sit out a stuck label can be far off, and even the least share would show it.
+    _weigh_filters(r.bank, 4 * _MAX_LAG if is_stuck else _MAX_LAG)
 
 
 @inline
-def _weigh_filters(bank: Numbers) -> None:
+def _weigh_filters(bank: Numbers, max_lag: float) -> None:
     best, total = -math.inf, 0.0
     for member in range(len(bank)):
         best = max(best, bank[member, SCORE])
     # Filters that forget nothing differ only in their priors, and all of the evidence decides between those.
     keeps, temper = (1.0, 1.0) if bank[-1, KEEPS] == 1 else (_SCORE_KEEPS, _TEMPER)
     for member in range(len(bank)):
-        bank[member, SCORE] = max(bank[member, SCORE] - best, -_MAX_LAG) * keeps
+        bank[member, SCORE] = max(bank[member, SCORE] - best, -max_lag) * keeps
         bank[member, SHARE] = math.exp(temper * bank[member, SCORE])
         total += bank[member, SHARE]
     for member in range(len(bank)):
