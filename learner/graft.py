@@ -1,7 +1,6 @@
 """A challenger's engine, brought up to date from the log while the live one goes on serving."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,13 +24,10 @@ class Graft:
     """
 
     def __init__(self, challenger: Challenger, track: Track, is_forced: bool = False) -> None:
-        """A forced graft is part of a write, which must not fail: its unsound weights become zero."""
+        """A forced graft is part of a write, and is committed without a last check of its weights."""
         if not (0 <= challenger.warm_from <= track.rows and 0 <= challenger.awaited_from <= track.rows):
             raise Refused("the challenger is unsound: it is for other rows")
-        if is_forced:
-            arrays = {name: np.nan_to_num(each, posinf=0, neginf=0) for name, each in challenger.readout.items()}
-            challenger = replace(challenger, readout=arrays)
-        elif not all(np.isfinite(array).all() for array in challenger.readout.values()):
+        if not all(np.isfinite(array).all() for array in challenger.readout.values()):
             raise Refused("the challenger is unsound: its weights are not finite")
         self.challenger, self.is_forced, self._track, log = challenger, is_forced, track, track.log
         first = min(log.labels.find(Label.ARRIVAL, challenger.warm_from + 1), challenger.labels_known)
