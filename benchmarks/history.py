@@ -111,29 +111,36 @@ def size(start, size=5_000_000):
 
 
 def twins(start, size=3):
-    """With the search on: RMSE on 2,000 new rows after a bad batch, after forgetting it, and in a twin. By seed."""
+    """With the search on, by seed: RMSE on 2,000 new rows after forgetting a bad batch, and in a twin without it."""
     server, found = start(evolvers=1), []
+    http = server.http
 
-    def loss_once_idle(rows):
-        while ask(server.http, "GET")["evolver"]["state"] != "idle":
+    def search():
+        while ask(http, "GET")["evolver"]["state"] != "idle":
             time.sleep(0.2)
+
+    def loss(rows):
+        ask(http, "PATCH", json={"frozen": True})
         errors = []
         for hour in rows.iter_slices(SHOPS):
-            answers = predict(server.http, as_json(hour.drop("sold")))["predictions"]
+            answers = predict(http, as_json(hour.drop("sold")))["predictions"]
             errors += [answer["value"] - sold for answer, sold in zip(answers, hour["sold"], strict=True)]
+            ask(http, "POST", "/learn", json=as_json(hour))
         return round(float(np.sqrt(np.mean(np.square(errors)))), 3)
 
     for seed in range(size):
         good, later = sales(seed * BATCH, 8000).iter_slices(6000)
         wrong, losses = good[3000:4500].with_columns(pl.col("sold") * 3, pl.col("price") * 100), {}
-        for name, batches in ("twin", [good]), ("spoilt", [good[:4500], wrong, good[4500:]]):
-            server.http.delete("/v1/models/trial")
-            ask(server.http, "PUT", json=SETTINGS | {"seed": seed})
+        for name, batches in ("twin", [good]), ("forgotten", [good[:4500], wrong, good[4500:]]):
+            http.delete("/v1/models/trial")
+            ask(http, "PUT", json=SETTINGS | {"seed": seed})
             for batch in batches:
-                upload(server.http, batch)
-            losses[name] = loss_once_idle(later)
-        ask(server.http, "POST", "/forget", json={"batches": [2]})
-        found.append(losses | {"forgotten": loss_once_idle(later)})
+                upload(http, batch)
+            search()
+            ask(http, "POST", "/forget", json={"batches": [2]})
+            search()
+            losses[name] = loss(later)
+        found.append(losses)
     return found
 
 

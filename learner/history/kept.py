@@ -104,6 +104,10 @@ class History:
         """A copy with only so many rows. It holds all of its parts, and `taught` stands for the rows before them."""
         short = self.copy()
         short.seal()
+        # Without reading them. The count of their labels is lost, but an export has the total.
+        while short.parts and short.rows - short.parts[0].rows >= max(rows, 1):
+            gone = short.parts.pop(0)
+            short.rows, short.rows_before = short.rows - gone.rows, short.rows_before + gone.rows
         short.drop_before(self.rows_before + self.rows - rows)
         short.parts = [replace(part, data=part.stored(self.shelf)) for part in short.parts]
         return replace(short, legacy=taught if short.rows < self.rows else self.legacy, shelf=None)

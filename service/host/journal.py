@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from livegraft.learner.history.durable import engine_stamp
 from livegraft.learner.history.parts import Part
 from livegraft.learner.model import Model
 from livegraft.service.host import entries
@@ -20,7 +21,7 @@ CHECKPOINT = "checkpoint"
 SEARCH = "search"
 
 # A checkpoint is due when replaying the journal would take this long, or a tenth of it for a while...
-_REPLAY_SECONDS = 0.5
+_REPLAY_SECONDS = 1.0
 _A_WHILE = 30.0
 # ...but must not take more than a quarter of the work that it saves.
 _PAYBACK = 4.0
@@ -112,9 +113,9 @@ class Journal:
         # A second one is due at once, as a spare.
         self.replay_seconds = math.inf
 
-    async def clear_shelf(self) -> None:
+    async def clear_shelf(self, live: Iterable[Part] = ()) -> None:
         """After a checkpoint, and not while a relearning is shelving parts of its own."""
-        await clear_shelf(self._store, self.cursor.model, self._needed)
+        await clear_shelf(self._store, self.cursor.model, self._needed | {part.key for part in live})
 
     async def erase_the_past(self) -> None:
         """After `start_over`: no byte of what the store held before stays in its files."""
@@ -134,7 +135,7 @@ class Journal:
 
     async def save_search(self, tree: Any, position: int) -> None:
         forget = "DELETE FROM records WHERE model = ? AND kind = ?", (self.cursor.model, SEARCH)
-        async with self._records.staged(tree) as staged:
+        async with self._records.staged(tree | {"engine": engine_stamp()}) as staged:
             insert = staged.insert(self.cursor.model, SEARCH, position)
             await self._store.commit_at(self.cursor, [forget, insert])
         if staged.bundle is not None:

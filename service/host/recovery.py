@@ -164,7 +164,10 @@ class _Replay:
     def _restore_search(self) -> None:
         if stored := self._searches.get(self._state.position):
             try:
-                (self._upgrade or self._state.model).restore_search(unpack(stored.load(self._connection)))
+                tree = unpack(stored.load(self._connection))
+                # Another engine's state beside this one's checkpoint is older than that.
+                if self._upgrade or tree.get("engine") == engine_stamp():
+                    (self._upgrade or self._state.model).restore_search(tree)
             except (Refused, sqlite3.DatabaseError) as error:
                 self._state.damage.append(f"the saved state of the search is damaged: {error}")
 

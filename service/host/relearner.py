@@ -85,7 +85,7 @@ class Relearner:
                         self.takes_corrections.clear()
                 if not await asyncio.to_thread(_changes_anything, revision, elder):
                     return 0
-                return await self._relearn(model, elder, Relearning(elder, revision))
+                return await self._relearn(model, elder, await asyncio.to_thread(Relearning, elder, revision))
             finally:
                 self.takes_corrections.set()
                 self._is_running, self._done, self._total = False, 0, 0

@@ -178,9 +178,10 @@ class Writer:
                 is_alone = not self.relearning.locked()
                 checkpoint = await asyncio.to_thread(Checkpoint.of, model, self.receipts, is_alone)
             await journal.save_checkpoint(checkpoint, position)
-            if not self.relearning.locked():
-                async with self.relearning:
-                    await journal.clear_shelf()
+        if not self.relearning.locked():
+            async with self.relearning, self.checkpointing:
+                if self.journal is journal:
+                    await journal.clear_shelf(model.history.parts)
 
     async def replace(self, model: Model) -> None:
         """Puts a relearned model in the place of the one that the caller holds: in the store, and then in memory."""

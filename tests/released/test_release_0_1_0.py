@@ -6,6 +6,8 @@ This speaks only HTTP. The fixtures stand for users' files: never make them agai
 import json
 import lzma
 import shutil
+import signal
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -17,6 +19,19 @@ from tests.released.make_fixtures import call, events_of, learn, prequential_los
 FIXTURES = Path(__file__).parent / "0.1.0"
 EXPECTED = json.loads(lzma.decompress((FIXTURES / "expected.json.xz").read_bytes()))
 LIVEGRAFT = shutil.which("livegraft", path=Path(sys.executable).parent) or "livegraft"
+# A server that is killed straight after so many commits.
+DOOMED = """
+import itertools, os, signal, sys
+from livegraft.service.host.store import Store
+from livegraft.service.serve import ServeOptions, serve
+write, commits = Store._write, itertools.count(1)
+def write_and_die(store, group):
+    write(store, group)
+    if next(commits) == int(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+Store._write = write_and_die
+serve(ServeOptions(data=sys.argv[1], port=0, evolvers=0))
+"""
 
 
 @pytest.fixture(scope="module", params=EXPECTED)
@@ -28,6 +43,10 @@ def opened(request, tmp_path_factory):
     with tarfile.open(FIXTURES / f"{request.param}.tar.xz") as archive:
         for member in archive:
             (files / member.name).write_bytes(archive.extractfile(member).read())
+    # The killed store's upgrade is itself cut short: before any model is converted, and after some are.
+    for commits in (1, 14) if request.param == "killed" else ():
+        died = subprocess.run([sys.executable, "-c", DOOMED, files, str(commits)], capture_output=True, timeout=300)
+        assert died.returncode == -signal.SIGKILL, died.stderr
     with serving(folder / "data" if request.param == "exports" else files, LIVEGRAFT) as http:
         if request.param == "exports":
             for name in EXPECTED["exports"]:

@@ -46,7 +46,7 @@ def test_the_pages_need_no_token_and_the_token_works_under_any_host_name(guarded
 
 def test_the_read_token_is_barred_from_exactly_the_writes(guarded):
     for method, path in routes(guarded):
-        is_write = method != "GET" and path not in PREDICTING
+        is_write = (method != "GET" and path not in PREDICTING) or path.endswith("/rows")
         assert (status_of(guarded, method, path, bearer(READ_TOKEN)) == 403) == is_write, (method, path)
     assert status_of(guarded, "DELETE", "/v1/models/predict", bearer(READ_TOKEN)) == 403
 
