@@ -13,6 +13,7 @@ from livegraft.builder.errors import SpecError
 from livegraft.builder.kinds import KINDS
 from livegraft.builder.kinds.contract import Kind, Shape, whole, within
 from livegraft.builder.sources import SOURCES
+from livegraft.builder.weights import numbers_named
 
 FORMAT = 2
 MAX_SPEC_LENGTH = 1 << 20
@@ -91,11 +92,14 @@ def _token(text: str) -> Token:
             return Token(word(name, *args), name, args, Shape(0), None, np.zeros(0, np.float32))
         if name not in KINDS:
             raise SpecError("no such source or kind")
-        numbers = np.array(args)
+        kind = KINDS[name]
+        stored = [numbers_named(str(args[-1]))] if kind.is_stored and args else []
+        printed = args[: len(args) - len(stored)]
+        numbers = np.array(printed)
         if numbers.dtype.kind not in "if" or not (np.abs(numbers) <= _MAX_NUMBER).all():
             raise SpecError(f"arguments must be numbers no larger than {_MAX_NUMBER:g}")
-        kind = KINDS[name]
-        return Token(word(name, *args), name, args, kind.shape(*args), kind, numbers.astype(np.float32))
+        numbers = np.concatenate([numbers, *stored], dtype=np.float32)
+        return Token(word(name, *args), name, args, kind.shape(*printed, *stored), kind, numbers)
     except TypeError:
         raise SpecError(f"{_shown(text)}: wrong number of arguments") from None
     except (ValueError, OverflowError, msgspec.MsgspecError) as error:
@@ -109,7 +113,9 @@ _long_token = functools.lru_cache(24)(_token)
 def _short_token(text: str) -> Token:
     if len(_known) > _MAX_KNOWN:
         _known.clear()
-    return _known.get(text) or _known.setdefault(text, _token(text))
+    token = _known.get(text) or _token(text)
+    # Stored weights are large, and are to go with the last subnet that has them.
+    return token if token.kind and token.kind.is_stored else _known.setdefault(text, token)
 
 
 def _check_source(name: str, args: tuple[Argument, ...]) -> None:

@@ -2,10 +2,12 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from livegraft.builder.sources import DAY, SOURCES, WEEK, YEAR
 from livegraft.builder.spec import Argument, Token, parse, print_spec
+from livegraft.builder.weights import Weights, weights_in
 
 _LISTED = 7
 _MAX_WORDS = 300
@@ -18,6 +20,16 @@ class Subnet:
     spec: str
     # "base", "evolved" or "manual".
     origin: str = "evolved"
+    # The stored weights that its spec names. They are filled in if this process has them.
+    weights: tuple[bytes, ...] = field(default=(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if held := [*map(Weights, self.weights)] or weights_in(self.spec):
+            vars(self).update(weights=tuple(each.data for each in held), _held=held)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Its tokens would be a second copy of stored weights."""
+        return {name: value for name, value in vars(self).items() if name != "tokens" or not self.weights}
 
     @classmethod
     def typed(cls, text: str, origin: str) -> "Subnet":

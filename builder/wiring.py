@@ -148,7 +148,7 @@ class Wiring:
                 slots //= max(1, class_cells * self._vote_width // 16)
             self._emit(kind.name, inputs, signal, state, slots)
             self._args.append(token.numbers)
-            self._arg_count += len(token.args)
+            self._arg_count += len(token.numbers)
             self.state_cells += state_cells
             self.table_cells += slots * (cells + class_cells * self._vote_width)
         cells_used = range(state, self.state_cells), range(table, self.table_cells)

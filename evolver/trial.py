@@ -11,6 +11,7 @@ from livegraft.builder.errors import SpecError
 from livegraft.builder.families import family_of
 from livegraft.builder.kinds.contract import DUE
 from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
+from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.network import Network
 from livegraft.builder.readout import CENTRE, GAIN, blank_readout, replay_readout
 from livegraft.builder.subnet import Subnet
@@ -20,7 +21,7 @@ from livegraft.evolver.window import Replay, label_spreads
 
 # Smaller errors than this are the rounding of float32, and no network is better for having fewer.
 _ROUNDING = 2e-5
-_ENSEMBLES = {kind.name for kind in ENSEMBLES}
+_ENSEMBLES = {kind.name for kind in (*ENSEMBLES, STACK)}
 
 
 class Trial:

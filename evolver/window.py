@@ -1,5 +1,6 @@
 """The rows that a round searches, and running specs over them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,6 +36,8 @@ class Window:
     awaited_from: int
     # Whether older rows were left out to save work.
     is_cut: bool = False
+    # Slow. All the kept rows that still apply, and the weight of each step. Only where a fit to them is due.
+    history: Callable[[], tuple["Window", Numbers]] | None = None
 
 
 class Replay:

@@ -7,6 +7,7 @@ One that raises Refused has changed nothing.
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from livegraft.builder.calendar import default_horizon
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
+from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.request import Methods, Outcome, RoundRequest
@@ -32,6 +34,8 @@ from livegraft.learner.graft import Graft
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
 from livegraft.learner.history.parts import Shelf
+from livegraft.learner.history.reading import KeptRows
+from livegraft.learner.history.retracing import Retracing
 from livegraft.learner.history.revision import is_fit
 from livegraft.learner.ids import Plan
 from livegraft.learner.metrics import RECENT_LABELS, losses
@@ -257,7 +261,11 @@ class Model(State):
             methods or Methods(),
         )
         self._job = request, self.labels, drift is not None
-        return Job(request, self._window())
+        return Job(request, self._with_history(self._window(), request.since) if STACK.name in fits else self._window())
+
+    def _with_history(self, window_of: Callable[[], Window], since: int) -> Callable[[], Window]:
+        rows = KeptRows.of(self)
+        return lambda: replace(window := window_of(), history=Retracing.of(rows, since, Model, window))
 
     def finish_search(self, outcome: Outcome) -> Challenger | None:
         """For the newest job."""

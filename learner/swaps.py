@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.errors import SpecError
+from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.repeats import are_stuck, longest_believed
 from livegraft.builder.scales import Scales
+from livegraft.builder.spec import print_spec, word
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.trial import Trial
@@ -33,20 +36,28 @@ def window_of(
     line, depth, known, awaited_from = track.line, track.history.shape[1], track.labels, track.awaited_from
     excerpt = track.log.excerpt(0 if steps is None else min(awaited_from - steps, track.log.start_of_labels()))
     settled = None if math.isnan(line.default_label) else awaited_from
-    jumped_at = int(line.clock[Clock.JUMPED])
-    readout, streams = track.engine.readout, max(len(track.stream_index.of_name), 1)
-    longest_run = longest_believed(readout.repeats, readout.least_patience)
+    clean = cleaned(track, scales)
 
     def window() -> Window:
-        rows, labels = without_old_ranges(*excerpt.newest(limit, known, settled), scales, jumped_at)
+        return Window(*clean(*excerpt.newest(limit, known, settled)), scales, depth, version, known, awaited_from)
+
+    return window
+
+
+def cleaned(track: Track, scales: Scales) -> Callable[[Numbers, Numbers], tuple[Numbers, Numbers]]:
+    """Quick. What it returns makes steps and labels fit to learn from."""
+    line, readout, streams = track.line, track.engine.readout, max(len(track.stream_index.of_name), 1)
+    jumped_at, longest_run = int(line.clock[Clock.JUMPED]), longest_believed(readout.repeats, readout.least_patience)
+
+    def clean(rows: Numbers, labels: Numbers) -> tuple[Numbers, Numbers]:
+        rows, labels = without_old_ranges(rows, labels, scales, jumped_at)
         # A window may hold only some of the streams, and as small a share of a run.
         is_stuck = are_stuck(labels[:, Label.VALUE], longest_run * rows[:, Step.STREAM_INDEX].max(initial=1) / streams)
         if is_stuck.any():
             rows, labels = without_labels(rows, labels, is_stuck)
-        labels = hastened(rows, labels, line.delay, is_even=settled is not None)
-        return Window(rows, labels, scales, depth, version, known, awaited_from)
+        return rows, hastened(rows, labels, line.delay, is_even=not math.isnan(line.default_label))
 
-    return window
+    return clean
 
 
 def planned(
@@ -71,7 +82,18 @@ def planned(
 def with_typed(kept: list[Subnet], specs: Sequence[str]) -> Iterable[Subnet]:
     """Parses the specs only when asked for them, which is in the slow part of a swap."""
     yield from kept
-    yield from (Subnet.typed(spec, "manual") for spec in specs)
+    yield from (_for_any_rows(Subnet.typed(spec, "manual")) for spec in specs)
+
+
+def _for_any_rows(subnet: Subnet) -> Subnet:
+    """A typed stack may come from another model, whose held-out answers would be taken for this one's rows."""
+    *before, last = subnet.tokens
+    if any(token.kind is STACK for token in before):
+        raise SpecError("a stack must end its spec")
+    if last.kind is not STACK:
+        return subnet
+    inputs, outputs, _, weights = last.args
+    return Subnet(f"{print_spec(before)} {word(last.name, inputs, outputs, 0, weights)}", subnet.origin)
 
 
 def commit(track: Track, lineage: Lineage, graft: Graft, inherits: bool = True) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from livegraft.builder.kinds.nearest import KINDS as NEAREST
 from livegraft.builder.kinds.physical import KINDS as PHYSICAL
 from livegraft.builder.kinds.relations import KINDS as RELATIONS
 from livegraft.builder.kinds.rivals import KINDS as RIVALS
+from livegraft.builder.kinds.stack import KINDS as STACK
 
-_FAMILIES = ARITHMETIC, PHYSICAL, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, ENSEMBLES
+_FAMILIES = ARITHMETIC, PHYSICAL, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, ENSEMBLES, STACK
 KINDS = {kind.name: kind for family in _FAMILIES for kind in family}

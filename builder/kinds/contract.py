@@ -75,7 +75,7 @@ class Kind:
     # A format over `args`, `inputs` (each in words) and `all` (the inputs as a list in words).
     words: str
     # Arguments for the contract tests and the manual.
-    example: tuple[float, ...] = ()
+    example: tuple[float | str, ...] = ()
     learn: Callable[[Frame, Module, int, float], None] | None = None
     # For a costly kind with no state or table: `step` for WIDTH columns from t on. It may decline, and say False.
     block: Callable[[Frame, Module, int], bool] | None = None
@@ -85,6 +85,8 @@ class Kind:
     is_keyed: bool = False
     # Its weights were fitted to a window of rows, and are worth fitting again.
     is_fitted: bool = False
+    # Its last argument names stored weights, which `shape` and the frame get in its place.
+    is_stored: bool = False
     # From the arguments: the inputs that `all` lists in its words, where that is not every one.
     cited: Callable[..., list[int]] | None = None
 

@@ -31,7 +31,7 @@ MEMBERS = 3
 MAX_DEPTH = 8
 _START, _LENGTH, _BLOCK, _HEADER = 2, 3, 4, 5
 # Rows of the work area, after the inputs. A row holds one number, or a vector with one for each column of a block.
-_TOTALS, _WORK = MAX_INPUTS, MAX_INPUTS + MAX_UNITS
+TOTALS, WORK = MAX_INPUTS, MAX_INPUTS + MAX_UNITS
 # In signals. A vector that straddles two lines takes twice as long to load.
 _CACHE_LINE = 16
 # The lowest levels of a tree that are taken in one go.
@@ -59,7 +59,7 @@ def _is_one_block(f: Frame, m: Module, t: int) -> bool:
 
 
 @view
-def _begin(f: Frame, m: Module, t: int, width: int) -> Signals:
+def work_area(f: Frame, m: Module, t: int, width: int) -> Signals:
     """The work area, with the inputs of `width` columns and totals of zero."""
     area = f.scratch[-(np.int64(f.scratch.ctypes.data) // 4) % _CACHE_LINE :]
     for index in range(m.inputs):
@@ -68,7 +68,7 @@ def _begin(f: Frame, m: Module, t: int, width: int) -> Signals:
             area[index] = signal[t]
         else:
             store(area, index * WIDTH, load(signal, t))
-    totals = area[_TOTALS * width :]
+    totals = area[TOTALS * width :]
     for index in range(int(m.arg1) * width):
         totals[index] = 0
     return area
@@ -77,17 +77,17 @@ def _begin(f: Frame, m: Module, t: int, width: int) -> Signals:
 @inline
 def _vote(f: Frame, m: Module, t: int, width: int, area: Signals, scale: float) -> None:
     for label in range(vote_width(f)):
-        votes, totals = f.activations[m.output + label, t:], area[(_TOTALS + label) * width :]
+        votes, totals = f.activations[m.output + label, t:], area[(TOTALS + label) * width :]
         for column in range(width):
             votes[column] = limited(totals[column] * scale) if label < m.arg1 else 0
 
 
 @routine
-def _walk(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
+def walk_trees(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
     """Adds up one row's leaves. The trees go down level by level, so that no step waits for the one before."""
     nodes = (1 << depth) - 1
     size = 2 * nodes + (nodes + 1) * outputs
-    count, places = len(trees) // size, area[_WORK:].view(np.uint32)
+    count, places = len(trees) // size, area[WORK:].view(np.uint32)
     one, two = np.uint64(1), np.uint64(2)  # unsigned indexes need no test for wrapping around
     for tree in range(count):
         places[tree] = 0
@@ -100,7 +100,7 @@ def _walk(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
         total = np.float32(0)
         for tree in range(count):
             total += trees[np.uint64(tree * size + 2 * nodes + (places[tree] - nodes) * outputs + output)]
-        area[_TOTALS + output] = total
+        area[TOTALS + output] = total
 
 
 @inline
@@ -130,11 +130,11 @@ _leaf, _bough = _branch(0), _branch(_BOUGH)
 
 
 @routine
-def _walk_block(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
+def walk_trees_block(trees: Signals, depth: int, outputs: int, area: Signals) -> None:
     """The rows part ways, so every node is asked, from the bottom up. Each passes on what its branch would give."""
     nodes = (1 << depth) - 1
     size, lowest = 2 * nodes + (nodes + 1) * outputs, nodes >> _BOUGH if depth >= _BOUGH else nodes
-    places, work = area[_WORK * WIDTH :], area[(_WORK + MAX_UNITS) * WIDTH :]
+    places, work = area[WORK * WIDTH :], area[(WORK + MAX_UNITS) * WIDTH :]
     for leaf in range(nodes + 1):
         places[leaf] = leaf * outputs
     for root in range(0, len(trees), size):
@@ -151,10 +151,10 @@ def _walk_block(trees: Signals, depth: int, outputs: int, area: Signals) -> None
             left, right = load(work, (2 * node + 1) * WIDTH), load(work, (2 * node + 2) * WIDTH)
             store(work, node * WIDTH, _choose(tree, node, area, left, right))
         if outputs == 1:
-            store(area, _TOTALS * WIDTH, add_product(load(area, _TOTALS * WIDTH), load(work, 0), repeat(1)))
+            store(area, TOTALS * WIDTH, add_product(load(area, TOTALS * WIDTH), load(work, 0), repeat(1)))
             continue
         for output in range(outputs):
-            totals, values = area[(_TOTALS + output) * WIDTH :], leaves[output:]
+            totals, values = area[(TOTALS + output) * WIDTH :], leaves[output:]
             for column in range(WIDTH):
                 totals[column] += values[np.uint32(work[column])]
 
@@ -164,7 +164,7 @@ def _forest(width: int, walk: Callable[[Signals, int, int, Signals], None]) -> S
     each node, breadth first, and then each leaf's outputs."""
 
     def steps(f: Frame, m: Module, t: int) -> None:
-        area, outputs, own = _begin(f, m, t, width), int(m.arg1), f.args[m.args + _HEADER :]
+        area, outputs, own = work_area(f, m, t, width), int(m.arg1), f.args[m.args + _HEADER :]
         trees, depth, unit = int(own[0]), int(own[1]), own[2]
         size = trees * ((2 + outputs << depth) - 2)
         first, last = _members(f, m, t)
@@ -175,7 +175,7 @@ def _forest(width: int, walk: Callable[[Signals, int, int, Signals], None]) -> S
 
 
 @routine
-def _layer(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
+def run_layer(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
     """A row of biases, and a row of weights for each input. It reads and writes up to a whole vector of units."""
     for unit in range(0, units, WIDTH):
         sums = load(weights, unit)
@@ -185,7 +185,7 @@ def _layer(weights: Signals, inputs: int, units: int, values: Signals, results: 
 
 
 @routine
-def _layer_block(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
+def run_layer_block(weights: Signals, inputs: int, units: int, values: Signals, results: Signals) -> None:
     """Two units at a time, as each sum waits for the one before; more would not fit AVX2. It may run one over."""
     for unit in range(0, units, 2):
         row = weights[unit:]
@@ -207,9 +207,9 @@ def _perceptron(width: int, layer: Callable[[Signals, int, int, Signals, Signals
     """Then: the units of two hidden layers, and each member's three layers."""
 
     def steps(f: Frame, m: Module, t: int) -> None:
-        area, outputs, own = _begin(f, m, t, width), int(m.arg1), f.args[m.args + _HEADER :]
+        area, outputs, own = work_area(f, m, t, width), int(m.arg1), f.args[m.args + _HEADER :]
         wide, narrow = int(own[0]), int(own[1])
-        totals, lower, upper = area[_TOTALS * width :], area[_WORK * width :], area[(_WORK + MAX_UNITS) * width :]
+        totals, lower, upper = area[TOTALS * width :], area[WORK * width :], area[(WORK + MAX_UNITS) * width :]
         second = (m.inputs + 1) * wide
         third = second + (wide + 1) * narrow
         first, last = _members(f, m, t)
@@ -282,20 +282,20 @@ KINDS = (
     Kind(
         "forest",
         _forest_shape,
-        _forest(1, _walk),
+        _forest(1, walk_trees),
         "boosted trees over {all}",
         (2, 1, 10, 30, 5, 1, 1, 0.1, 0, 0.5, -3, 4, 1, 0, 2, -1, 0, -0.5, 1, 5),
-        block=_in_blocks(_forest(WIDTH, _walk_block)),
+        block=_in_blocks(_forest(WIDTH, walk_trees_block)),
         votes=True,
         is_fitted=True,
     ),
     Kind(
         "perceptron",
         _perceptron_shape,
-        _perceptron(1, _layer),
+        _perceptron(1, run_layer),
         "a trained two-layer network over {all}",
         (1, 1, 10, 30, 5, 1, 1, 0, 1, 0.1, 1, 0, 1, 0.2, -1, 0, 2, 0.5, 1, 0, 0.5, 0.3, -1, 0, 2),
-        block=_in_blocks(_perceptron(WIDTH, _layer_block)),
+        block=_in_blocks(_perceptron(WIDTH, run_layer_block)),
         votes=True,
         is_fitted=True,
     ),

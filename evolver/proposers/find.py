@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livegraft.builder.weights import Weights
 from livegraft.evolver.profile import Profile
 from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.trial import Trial
@@ -29,3 +30,5 @@ class Find(NamedTuple):
     parts: tuple[str, ...] = ()
     # It explains the label by itself, and may take the place of all that evolution has pieced together.
     is_whole: bool = False
+    # The stored weights that its spec names, which last only while something holds them.
+    weights: Weights | None = None

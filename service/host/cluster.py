@@ -4,7 +4,8 @@ Any failure ends that worker, so its successor begins with a fresh connection.
 """
 
 import logging
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from distributed import Client
@@ -27,6 +28,9 @@ def run_round(window: Any, request: Any, address: str) -> Any:
     workers = _responsive(client)[:MAX_SHARDS]
     if not workers:
         raise ConnectionError(f"the scheduler at {address} has no workers")
+    if window.history:
+        # The history is in this machine's store, which the cluster cannot read.
+        window = replace(window, history=partial(tuple, window.history()))
     # Tasks name the window by its key, so each worker fetches it once. Dask's `broadcast` would race with its own
     # memory manager, which drops the copies that no task needs yet.
     shared, asked = client.scatter([window, request], workers=workers[:1], hash=False)

@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 10.0
 _LONGEST_PATIENCE = 16
+# A round that fits the whole history gets so many times as long.
+_HISTORY_PATIENCE = 20
 
 
 @dataclass
@@ -91,7 +93,7 @@ class SearchScheduler:
             return
         job = model.search_job()
         window = await asyncio.to_thread(job.window)
-        patience *= max(1.0, model.settings.effort)
+        patience *= max(1.0, model.settings.effort) * (_HISTORY_PATIENCE if window.history else 1)
         outcome = await self._workers.run_round(team, window, job.request, patience)
         del window
         self._workers.give_back(team)

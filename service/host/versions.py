@@ -36,7 +36,7 @@ class Versions:
     def record(self, swap: Json) -> list[Statement]:
         """What to commit with a swap event."""
         version, removed = swap["version"], [subnet["id"] for subnet in swap["removed"]]
-        added = {each["id"]: {"spec": each["spec"], "origin": each["origin"]} for each in swap["added"]}
+        added = {each["id"]: Subnet(each["spec"], each["origin"]) for each in swap["added"]}
         self._live = [each for each in self._live if each not in removed] + list(added)
         entry = {
             "version": version,
