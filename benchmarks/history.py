@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.reliability import ask, meanwhile, predict, servers
-from benchmarks.usage import cpu_seconds
+from benchmarks.usage import cpu_seconds, megabytes
 
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
 SETTINGS = {"target": "sold", "time": "time", "stream": "shop"}
@@ -98,16 +98,20 @@ def relearning(start, size=1_000_000):
 
 
 def size(start, size=5_000_000):
-    """The bytes of the history's parts, beside those of the same rows as one Parquet file."""
+    """Memory, and the bytes of the history's parts, beside those of the same rows as one Parquet file."""
     server, frames = start(), [sales(first, BATCH) for first in range(0, size, BATCH)]
     ask(server.http, "PUT", json=SETTINGS)
+    memory = []
     for frame in frames:
         upload(server.http, frame)
+        memory.append(megabytes(server))
     server.stop()
     with closing(sqlite3.connect(server.data / "livegraft.db")) as store:
         (parts,) = store.execute("SELECT sum(length(data)) FROM parts").fetchone()
     sizes = {"history": parts, "Parquet": len(as_parquet(pl.concat(frames)))}
-    return {f"{name} MB": round(size / 1e6, 1) for name, size in sizes.items()}
+    sizes["store"] = sum(file.stat().st_size for file in server.data.iterdir())
+    fifths = {"most memory in each fifth, MB": [int(each.max()) for each in np.array_split(memory, 5)]}
+    return fifths | {f"{name} MB": round(size / 1e6, 1) for name, size in sizes.items()}
 
 
 def twins(start, size=3):
