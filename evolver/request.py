@@ -36,7 +36,7 @@ class RoundRequest:
     barred: frozenset[str] = frozenset()
     # After a drift: the evolved specs that served each of the last few regimes.
     former: tuple[tuple[str, ...], ...] = ()
-    # The costly proposers that are due.
+    # The costly searches that are due.
     fits: tuple[str, ...] = ()
     # Only the rows from this position on are searched.
     since: int = 0

@@ -11,13 +11,12 @@ from livegraft.builder.readout import GAIN
 from livegraft.builder.spec import parse
 from livegraft.builder.wiring import Wiring
 from livegraft.evolver.gate import searchable
+from livegraft.evolver.least_squares import ROUNDING, Goal, add_multiple, inner
+from livegraft.evolver.training import count_constants, description_cost
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Rows
 
-# What is left of a signal below this share of its squared length is rounding.
-_ROUNDING = 1e-10
 _ACTIVATION_CELLS, _MAX_SIGNALS = 1 << 22, 2048
-_COST_A_TOKEN, _COST_AN_OUTPUT = 0.4, 3.0
 
 
 class Residual:
@@ -43,6 +42,10 @@ class Residual:
         self._pull = np.asarray(pull - self._basis @ pull @ self._basis, np.float32)
         self._squares = np.square(pull)
 
+    @property
+    def goal(self) -> Goal:
+        return Goal(self._mix, self._basis, self._pull)
+
     def directions(self, specs: list[str], luck: float) -> tuple[Signals, Signals, Signals]:
         """For each spec: its unit direction, how far the errors reach along that, and what it has to gain.
 
@@ -58,7 +61,7 @@ class Residual:
             for spec in specs[start:]:
                 tokens = parse(spec)
                 outputs.append(wiring.add(tokens))
-                costs.append(_COST_A_TOKEN * len(tokens) + _COST_AN_OUTPUT * len(outputs[-1]))
+                costs.append(description_cost(len(tokens), count_constants(tokens), len(outputs[-1])))
                 if wiring.signals >= self._room:
                     break
             if len(self._mix) > 1:
@@ -110,7 +113,7 @@ def _orthonormal(vectors: Signals) -> Signals:
     exact = vectors.astype(np.float64)
     exact /= np.sqrt(np.einsum("ij,ij->i", exact, exact))[:, None] + 1e-300
     sizes, axes = np.linalg.eigh(exact @ exact.T)
-    real = sizes > _ROUNDING / 100
+    real = sizes > ROUNDING / 100
     return ((axes[:, real] / np.sqrt(sizes[real])).T @ exact).astype(np.float32)  # type: ignore[no-any-return]
 
 
@@ -129,8 +132,8 @@ def _weigh(activations: Signals, signals: Indexes, mix: Signals) -> Signals:
 def _keep_novel(weighted: Signals, known: Signals) -> None:
     """Takes from each row what is known, and scales the rest to unit length."""
     for index in range(len(weighted)):
-        least = _ROUNDING * _inner(weighted[index], weighted[index])
-        _add(weighted[index], known[index], np.float32(-1))
+        least = ROUNDING * inner(weighted[index], weighted[index])
+        add_multiple(weighted[index], known[index], np.float32(-1))
         _normalise(weighted[index], float(least))
 
 
@@ -146,30 +149,16 @@ def _combine(novel: Signals, counts: Rows, pull: Signals, directions: Signals) -
         if end > start + 1:
             for index in range(start, end):
                 for earlier in range(start, index):
-                    _add(novel[index], novel[earlier], -_inner(novel[index], novel[earlier]))
+                    add_multiple(novel[index], novel[earlier], -inner(novel[index], novel[earlier]))
                 _normalise(novel[index], 1e-4)
-                _add(direction, novel[index], _inner(novel[index], pull))
+                add_multiple(direction, novel[index], inner(novel[index], pull))
             _normalise(direction, 0.0)
-
-
-@inline
-def _inner(first: Signals, second: Signals) -> np.float32:
-    total = np.float32(0)
-    for t in range(len(first)):
-        total += first[t] * second[t]
-    return total
-
-
-@inline
-def _add(row: Signals, other: Signals, factor: np.float32) -> None:
-    for t in range(len(row)):
-        row[t] += factor * other[t]
 
 
 @inline
 def _normalise(row: Signals, least: float) -> None:
     """To unit length; to zero if its squared length is no more than `least`, or is not finite."""
-    square = _inner(row, row)
+    square = inner(row, row)
     scale = np.float32(1 / np.sqrt(square) if least < square < np.inf else 0)
     for t in range(len(row)):
         row[t] = row[t] * scale if scale else 0

@@ -12,7 +12,6 @@ from livegraft.evolver import gate
 from livegraft.evolver.allowance import allowance
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.comparison import Comparison
-from livegraft.evolver.funge import END, Genome, decode, payload_of
 from livegraft.evolver.profile import Profile
 from livegraft.evolver.proposers import FITTERS
 from livegraft.evolver.proposers.find import Evidence, Find
@@ -21,7 +20,6 @@ from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.residual import Residual
 from livegraft.evolver.teams import best_team
 from livegraft.evolver.trial import Trial
-from livegraft.evolver.variation import FIRST_RATES
 
 _TEAM_SIZE = 12
 # Nats a label that a subnet must bring, however many labels there are.
@@ -73,9 +71,7 @@ class Selection:
         return self._best is not before or self._closest > 0
 
     def try_find(self, find: Find) -> None:
-        # Like any candidate, it reaches the network through a funge cell.
-        (spec,) = decode(Genome([payload_of(find.spec)], [END], [END], [0], FIRST_RATES))
-        new, before, live = Subnet(spec), self._best, self._best.subnets
+        new, before, live = Subnet.typed(find.spec, "evolved"), self._best, self._best.subnets
         parts = self._unbarred(find.parts)
         others = [each for each in live if not _is_refitted(each) or each.fitted_kind != new.fitted_kind]
         if find.is_whole and new.id not in self._request.barred:

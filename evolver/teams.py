@@ -5,28 +5,27 @@
 
 import numpy as np
 
-from livegraft.builder.compiled import Signals
-from livegraft.evolver.window import Rows
+from livegraft.builder.compiled import Numbers, Signals
 
-TEAM_SIZE = 6
-_TEAMS_EACH = 8
+TEAM_SIZE = 4
+_TEAMS_EACH = 6
 # Keeps a team of twins solvable; each is then credited with almost nothing.
-_RIDGE = 1e-3
+_RIDGE = 1e-4
 
 
-def team_credit(gram: Signals, pulls: Signals, members: Rows, random: np.random.Generator) -> Signals:
-    """What a random team loses, on average, without each member. A skill is so worth more the rarer it is.
+def team_credit(gram: Numbers, pulls: Numbers, random: np.random.Generator) -> Numbers:
+    """The nats a row that a random team loses, on average, without each member. So a rare skill is worth more.
 
-    `members` gives each genome's candidate.
+    The errors have unit length.
     """
-    size = min(TEAM_SIZE, len(members))
-    line = random.permuted(np.tile(np.arange(len(members)), (_TEAMS_EACH, 1)), axis=1)
+    size = min(TEAM_SIZE, len(pulls))
+    line = random.permuted(np.tile(np.arange(len(pulls)), (_TEAMS_EACH, 1)), axis=1)
     teams = np.resize(line, (-(-line.size // size), size))
-    candidates = members[teams]
-    inverses = np.linalg.inv(gram[candidates[:, :, None], candidates[:, None, :]] + _RIDGE * np.eye(size))
-    weights = np.einsum("tij,tj->ti", inverses, pulls[candidates])
-    credits = weights**2 / np.einsum("tii->ti", inverses) / 2
-    return np.bincount(teams.ravel(), credits.ravel()) / np.bincount(teams.ravel())  # type: ignore[return-value]
+    inverses = np.linalg.inv(gram[teams[:, :, None], teams[:, None, :]] + _RIDGE * np.eye(size))
+    weights = np.einsum("tij,tj->ti", inverses, pulls[teams])
+    left = np.maximum(1 - np.einsum("ti,ti->t", weights, pulls[teams]), _RIDGE / size)
+    credits = np.log1p(weights**2 / np.einsum("tii->ti", inverses) / left[:, None]) / 2
+    return np.bincount(teams.ravel(), credits.ravel()) / np.bincount(teams.ravel())
 
 
 def best_team(gram: Signals, pulls: Signals, costs: Signals, size: int) -> list[int]:
@@ -34,7 +33,7 @@ def best_team(gram: Signals, pulls: Signals, costs: Signals, size: int) -> list[
     novel, left = gram.astype(np.float64), pulls.astype(np.float64)
     team: list[int] = []
     while len(team) < size and len(left):
-        profits = left**2 / (novel.diagonal() + _RIDGE / 10) / 2 - costs
+        profits = left**2 / (novel.diagonal() + _RIDGE) / 2 - costs
         best = int(profits.argmax())
         if not profits[best] > 0:
             break

@@ -1,169 +1,308 @@
-"""Random payloads, drawn from what a window offers, and small changes to their weights."""
+"""Random modules for a genome, drawn from what a window offers.
+
+A phrase is the tokens of one signal. A step is the tokens that take a signal and give another.
+"""
 
 import functools
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from random import Random
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from livegraft.builder.errors import SpecError
 from livegraft.builder.kinds.layers import BUMP, RELU, TANH
-from livegraft.builder.spec import parse, word
-from livegraft.evolver.funge import Payload
+from livegraft.builder.spec import Token, parse, word
+from livegraft.evolver.funge import token_of
 from livegraft.evolver.profile import LIFELONG, Profile
+from livegraft.evolver.training import CONSTANTS, Range
 
 Choice = TypeVar("Choice")
+Words = list[str]
+Step = Callable[[Range], Words]
 
 # For each token with arguments that may change, where those start.
-_TUNABLE = {"y": 0, "cycle": 0, "threshold": 0, "hinge": 0, "bin": 0, "lag": 0, "ema": 0, "resonator": 0}
-_TUNABLE |= {"latch": 0, "drawers": 1, "changes": 1, "dense": 3, "leaky": 2, "gated": 2, "tree": 2}
-_word = functools.lru_cache(1 << 12)(word)
+_TUNABLE = {"y": 0, "cycle": 0, "threshold": 0, "bin": 0, "lag": 0, "resonator": 0, "latch": 0}
+_TUNABLE |= {"drawers": 1, "changes": 1, "tree": 2} | {name: first for name, (first, _) in CONSTANTS.items()}
+_WHOLE = {"y", "lag", "cycle", "drawers", "changes"}
+_RATES = 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003
+_LONGEST_LAG = 48
+_PROBES = 400
+_HINTED = 0.4
 
 
-class Vocabulary:
-    def __init__(self, profile: Profile, live: list[str], random: Random) -> None:
-        """`live` has the specs of live subnets that others may be built from."""
-        self._profile, self._random = profile, random.random
-        self._gauss = random.gauss
-        labels = profile.labels()
-        near = labels[:1] * 4 + labels[1:3] * 2 + labels
-        groups = [(profile.numbers, 8), (near, 8 if profile.has_momentum else 1), (live, 4)]
-        groups += [(profile.flags, 2), (profile.waves, 1), (["gap"] * profile.is_irregular, 1)]
-        self._signals = [group for group, weight in groups if group for _ in range(weight)] or [["drawers[0,100]"]]
-        cycles = [word("cycle", season) for season in profile.seasons] if not profile.calendar else []
-        streams = ["stream", "stream", "moment"] * profile.has_streams
-        repeats = ["last", "last streak", *labels[1:3]] if profile.is_ordered and not profile.family.is_number else []
-        groups = [(profile.keys, 3), (profile.calendar + cycles, 3), (streams, 2), (repeats, 2)]
-        self._keys = [group for group, weight in groups if group for _ in range(weight)]
-        self._memories = [LIFELONG, 100, 30, 10, 4] if profile.is_ordered else [LIFELONG]
-        makers = self._stateless_makers() + (self._recurrent_makers() if profile.is_ordered else [])
-        self._makers = [maker for weight, maker in makers for _ in range(weight)]
+class Operand(NamedTuple):
+    words: Words
+    range: Range = Range()
 
-    def pick(self, choices: list[Choice]) -> Choice:
+
+@functools.lru_cache(1 << 12)
+def _word(name: str, *args: float) -> str:
+    return word(name, *args)
+
+
+def _rough(name: str, *args: float) -> str:
+    """Training will move these constants, so few digits will do, and few tokens have to be parsed."""
+    return _word(name, *[float(f"{min(max(arg, -1e4), 1e4):.3g}") for arg in args])
+
+
+def _weighted(choices: Sequence[tuple[int, Choice]]) -> list[Choice]:
+    return [choice for weight, choice in choices if choice for _ in range(weight)]
+
+
+class Vocabulary(ABC):
+    """The modules that any search can use. A subclass says what they read, and how often each is drawn."""
+
+    max_paths: int
+    _signals: list[list[Operand]]
+    _steps: list[Step]
+    _joins: list[str]
+    # The share of steps that join a second signal.
+    _JOINED = 0.5
+
+    def __init__(self, profile: Profile, random: Random) -> None:
+        self.profile, self._random, self._gauss = profile, random.random, random.gauss
+        # Signals that parents' errors are compared with, and those of them that the current parent lacks.
+        self.probes: list[Operand] = []
+        self.hints: list[int] = []
+
+    def pick(self, choices: Sequence[Choice]) -> Choice:
         return choices[int(self._random() * len(choices))]
 
-    def payload(self) -> Payload:
-        return self.pick(self._makers)()
-
-    def signal(self) -> str:
+    def signal(self) -> Operand:
+        if self.hints and self._random() < _HINTED:
+            return self.probes[self.hints[int(self._random() ** 2 * len(self.hints))]]
         return self.pick(self.pick(self._signals))
 
-    def key(self) -> str:
-        if self._keys and self._random() < 0.7:
-            return self.pick(self.pick(self._keys))
-        return f"{self.signal()} {_word('bin', self.pick([0.125, 0.25, 0.5, 1]))}"
+    @abstractmethod
+    def operand(self) -> Operand:
+        """A second input for a module."""
 
-    def with_other_default(self, payload: Payload) -> Payload:
-        defaults = list(payload.defaults)
-        index = int(self._random() * len(defaults))
-        name = payload.text.partition("[")[0]
-        is_key = name in ("drawers", "rivals") or (name == "changes" and index > 0)
-        defaults[index] = self.key() if is_key else self.signal()
-        return Payload(payload.text, tuple(defaults))
+    def phrase(self) -> Words:
+        words, size = self.signal()
+        words = words + self.step(size) if self._random() < 0.7 else words
+        while self._random() < 0.35 and token_of(words[-1]).shape.outputs == 1:
+            words = words + self.step(size._replace(spread=2 * size.spread))
+        return words
 
-    def tuned(self, payload: Payload) -> Payload:
-        """With one argument changed a little, in the payload itself or in one of its defaults."""
-        phrases = [payload.text, *payload.defaults]
-        index = int(self._random() * len(phrases)) if self._random() < 0.5 else 0
-        tokens = parse(phrases[index])
-        place = int(self._random() * len(tokens))
-        name, args = tokens[place].name, list(tokens[place].args)
+    def key(self) -> Words:
+        return [*self.signal().words, self._bin()]
+
+    def step(self, size: Range) -> Words:
+        if self._random() < self._JOINED:
+            words, other = self.operand()
+            return words + self.join(size, other)
+        return self.lone_step(size)
+
+    def lone_step(self, size: Range) -> Words:
+        return self.pick(self._steps)(size)
+
+    def join(self, size: Range, other: Range) -> Words:
+        """Follows two signals."""
+        name = self.pick(self._joins)
+        if name == "add":
+            return [_rough("add", self._sign() * self._between(0.1, 1.5) * size.spread / other.spread)]
+        if name == "factor":
+            # A power near 0 changes nothing, so training can tell whether, and how, the second signal matters.
+            return [_rough("pow", self._sign() * self._between(0.05, 0.5)), "mul"]
+        return [name]
+
+    def feedback(self, size: Range, rate: float | None = None) -> Words:
+        """State that follows a signal, with its cycle spelled out so that later changes can reach into it."""
+        rate, choice = rate or self._between(0.03, 0.5), self._random()
+        if choice < 0.5:
+            return ["back[4]", "sub", _rough("times", rate), "back[1]", "sum"]
+        kept = 1 - rate
+        if choice < 0.65:
+            return ["back[2]", _rough("times", kept), "max"]
+        level, spread = size.mean / rate, size.spread / math.sqrt(1 - kept**2)
+        clamps = [_rough("floor", level - spread * self._between(0.3, 1.5)), _rough("cap", level + spread)]
+        clamps = self.pick([clamps, clamps, clamps[:1], clamps[1:]])
+        return [_word("back", 1 + len(clamps)), _rough("add", kept), *clamps]
+
+    def tuned(self, token: Token) -> str | None:
+        """With one argument changed, by more than training would."""
+        name, args = token.name, list(token.args)
         if name not in _TUNABLE:
-            return self.with_other_default(payload) if payload.defaults else payload
+            return None
         chosen = _TUNABLE[name] + int(self._random() * (len(args) - _TUNABLE[name]))
         value = float(args[chosen])
-        if name in ("y", "lag", "cycle", "drawers", "changes"):
-            least = self._profile.delay + 1 if name == "y" else 1
-            args[chosen] = max(least, round(value * math.exp(self._gauss(0, 0.2)) + self.pick([-1, 1])))
+        if name in _WHOLE:
+            least = self.profile.delay + 1 if name == "y" else 1
+            args[chosen] = max(least, round(value * math.exp(self._gauss(0, 0.2)) + self._sign()))
         else:
-            args[chosen] = float(f"{value + self._gauss(0, 0.3) * (abs(value) + 0.05):.3g}")
-        words = [token.text for token in tokens]
-        words[place] = word(name, *args)
+            args[chosen] = float(f"{value + self._gauss(0, 0.5) * (abs(value) + 0.05):.3g}")
         try:
-            parse(words[place])
+            return token_of(word(name, *args)).text
         except SpecError:
-            return payload
-        phrases[index] = " ".join(words)
-        return Payload(phrases[0], tuple(phrases[1:]))
+            return None
 
-    def _stateless_makers(self) -> list[tuple[int, Callable[[], Payload]]]:
-        return [
-            (5, lambda: Payload(self.signal())),
-            (7, lambda: self._over("mul", 2)),
-            (3, lambda: self._over("sub", 2)),
-            (2, lambda: self._over(self.pick(["sum", "min", "max"]), 2)),
-            (1, lambda: self._over("abs", 1)),
-            (3, lambda: self._over(_word(self.pick(["hinge", "hinge", "threshold"]), self._level()), 1)),
-            (1, lambda: Payload("same", (self.key(), self.key()))),
-            (1, self._dense),
-            (
-                1,
-                lambda: self.pick([self._relation, self._relation, self._rivals, self._tree, self._pattern])(),
-            ),
-            (3 if self._profile.family.takes_scalars else 8, self._drawers),
-        ]
+    def _sign(self) -> int:
+        return 1 if self._random() < 0.5 else -1
 
-    def _recurrent_makers(self) -> list[tuple[int, Callable[[], Payload]]]:
-        rates = [0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003]
-        periods = [*self._profile.seasons, 3, 5, 8, 13, 21, 34]
-        return [
-            (3, lambda: self._over(_word("lag", self.pick([1, 1, 1, 2, 2, 3, 4, 6, 9, 14])), 1)),
-            (2, lambda: self._over("diff", 1)),
-            (3, lambda: self._over(_word("ema", self.pick(rates)), 1)),
-            (1, lambda: self._over(_word("resonator", self.pick(periods), self.pick(rates)), 1)),
-            (1, self._latch),
-            (1, self._recurrent),
-            (2 if self._profile.family.takes_scalars else 8, self._changes),
-        ]
+    def _between(self, low: float, high: float) -> float:
+        """Evenly on a logarithmic scale."""
+        return low * math.pow(high / low, self._random())
 
-    def _over(self, text: str, inputs: int) -> Payload:
-        return Payload(text, (self.signal(),) if inputs == 1 else tuple([self.signal() for _ in range(inputs)]))
-
-    def _level(self) -> float:
-        return round(self._gauss(0, 1), 1)
+    def _level(self, size: Range) -> float:
+        return size.mean + size.spread * self._gauss(0, 0.9)
 
     def _weights(self, count: int) -> list[float]:
         return [round(self._gauss(0, 0.8), 2) for _ in range(count)]
 
-    def _dense(self) -> Payload:
-        inputs = self.pick([1, 2, 3])
-        return self._over(word("dense", inputs, 1, self.pick([TANH, RELU, BUMP]), *self._weights(inputs + 1)), inputs)
+    def _bin(self) -> str:
+        return _word("bin", self.pick([0.125, 0.25, 0.5, 1]))
 
-    def _relation(self) -> Payload:
-        name, size = self.pick(["all", "any", "parity", "count"]), self.pick([2, 2, 3])
-        flags = self._profile.flags
-        return Payload(_word(name, size), tuple([self.pick([*flags[:64], self.signal()]) for _ in range(size)]))
+    def _at_level(self, *names: str) -> Step:
+        return lambda size: [_rough(self.pick(names), self._level(size))]
 
-    def _rivals(self) -> Payload:
-        return Payload("rivals[2]", (self.key(), self.key()))
+    def _power(self, size: Range) -> Words:
+        return [_word("pow", self.pick([-1, 0.5, 0.5, 0.9, 1.1, 2, 2, 3] if size.low >= 0 else [2, 2, 1]))]
 
-    def _tree(self) -> Payload:
-        return self._over(word("tree", 2, 3, *[each for _ in range(3) for each in (0, *self._weights(3))]), 2)
+    def _exponential(self, size: Range) -> Words:
+        return [_rough("exp", self._sign() * self._between(0.1, 1.5) / size.spread)]
 
-    def _pattern(self) -> Payload:
-        if not (grid := self._profile.grid):
-            return self._relation()
-        sizes = 1, len(grid), len(grid[0])
-        places = [int(self._random() * min(size, 3)) for _ in range(3) for size in sizes]
-        cells = [cell for row in grid for cell in row]
-        return Payload(" ".join([*cells, word("pattern", *sizes[1:], 1, 3, *places)]))
+    def _wave(self, size: Range) -> Words:
+        frequency = self._between(0.5, 6) / size.spread
+        return [_rough("cos", frequency, round(self._random() * math.pi, 1))]
 
-    def _latch(self) -> Payload:
-        value = self.signal()
-        return Payload(_word("latch", self.pick([0.25, 0.5, 1, 2])), (value, self.pick([value, self.signal()])))
+    def _logistic(self, size: Range) -> Words:
+        return [_rough("logistic", self._between(0.5, 4) / size.spread, self._level(size))]
 
-    def _recurrent(self) -> Payload:
+    def _lag(self, _: Range) -> Words:
+        return [_word("lag", int(self._between(1, _LONGEST_LAG / 3)))]
+
+
+class LawVocabulary(Vocabulary):
+    """For a formula that gives the label from the inputs, in their own units."""
+
+    max_paths = 5
+
+    def __init__(self, profile: Profile, random: Random) -> None:
+        super().__init__(profile, random)
+        raw = [_in_own_units(profile, number) for number in profile.numbers]
+        self._signals = _weighted([(8, raw), (1, [Operand([flag]) for flag in profile.flags])])
+        self._joins = _weighted([(5, "factor"), (3, "mul"), (2, "div"), (4, "add"), (1, "min"), (1, "max")])
+        self._joins += ["sub"]
+        steps: list[tuple[int, Step]] = [
+            (8, self._power),
+            (3, self._exponential),
+            (3, self._wave),
+            (2, self._logistic),
+            (1, lambda _: ["log"]),
+            (1, lambda _: ["abs"]),
+            (4, self._at_level("cap", "floor", "hinge")),
+            (2, lambda size: [_rough("plus", self._sign() * self._between(0.1, 1.5) * size.spread)]),
+            (2, lambda size: [_rough("plus", self._between(0.3, 4) * size.spread - size.low), *self._power(Range())]),
+        ]
+        memory: list[tuple[int, Step]] = [
+            (3, self._lag),
+            (5, lambda _: [_rough("ema", self._between(0.03, 0.8))]),
+            (1, self.feedback),
+        ]
+        self._steps = _weighted(steps + memory * profile.is_ordered)
+        echoes = [[_word("ema", rate)] for rate in (0.3, 0.05)] + [[_word("lag", 1 + at)] for at in range(_LONGEST_LAG)]
+        echoes = [[], *echoes * profile.is_ordered]
+        self.probes = [Operand(words + echo, size) for echo in echoes for words, size in raw][:_PROBES]
+
+    def operand(self) -> Operand:
+        operand = self.signal()
+        if self._random() < 0.65:
+            return operand
+        return Operand(operand.words + self.step(operand.range), operand.range)
+
+
+class FeatureVocabulary(Vocabulary):
+    """For what the live network misses: lags, seasons, interactions, groups and relations."""
+
+    max_paths = 2
+
+    def __init__(self, profile: Profile, live: list[str], random: Random) -> None:
+        """`live` has the specs of live subnets that others may be built from."""
+        super().__init__(profile, random)
+        labels = profile.labels()
+        near = labels[:1] * 4 + labels[1:3] * 2 + labels
+        groups = [(8, profile.numbers), (8 if profile.has_momentum else 1, near), (4, live), (2, profile.flags)]
+        groups += [(1, profile.waves), (1, ["gap"] * profile.is_irregular)]
+        signals = [(weight, [Operand(_words(spec), Range(0, 1, -2)) for spec in specs]) for weight, specs in groups]
+        self._signals = _weighted(signals) or [[Operand(["drawers[0,100]"])]]
+        cycles = [word("cycle", season) for season in profile.seasons] if not profile.calendar else []
+        streams = ["stream", "stream", "moment"] * profile.has_streams
+        repeats = ["last", "last streak", *labels[1:3]] if profile.is_ordered and not profile.family.is_number else []
+        self._keys = _weighted([(3, profile.keys), (3, profile.calendar + cycles), (2, streams), (2, repeats)])
+        self._memories = [LIFELONG, 100, 30, 10, 4] if profile.is_ordered else [LIFELONG]
+        self._joins = _weighted([(8, "mul"), (2, "sub"), (1, "add"), (1, "min"), (1, "max")])
+        self._steps = _weighted(self._stateless_steps() + self._recurrent_steps() * profile.is_ordered)
+        # The share of phrases that sort the rows into groups.
+        self._grouped = 0.2 if profile.family.takes_scalars else 0.6
+
+    def operand(self) -> Operand:
+        return self.signal()
+
+    def phrase(self) -> Words:
+        if self._random() > self._grouped:
+            return super().phrase()
+        keys = [self.key() for _ in range(self.pick([1, 1, 2, 2, 2, 3]))]
+        words, choice = [text for key in keys for text in key], self._random()
+        if choice < 0.15 and len(keys) == 2:
+            return [*words, self.pick(["same", "rivals[2]"])]
+        if choice < 0.5 and self.profile.is_ordered:
+            return [self.profile.newest, *words, _word("changes", len(keys), self.pick(self._memories))]
+        return [*words, _word("drawers", len(keys), self.pick(self._memories))]
+
+    def key(self) -> Words:
+        return _words(self.pick(self.pick(self._keys))) if self._keys and self._random() < 0.7 else super().key()
+
+    def _stateless_steps(self) -> list[tuple[int, Step]]:
+        return [
+            (2, lambda _: ["abs"]),
+            (6, self._at_level("hinge", "hinge", "threshold")),
+            (2, lambda size: self.pick([self._power, self._exponential, self._logistic])(size)),
+            (2, self._dense),
+            (2, self._relation),
+            (2, self._drawers),
+        ]
+
+    def _recurrent_steps(self) -> list[tuple[int, Step]]:
+        periods = [*self.profile.seasons, 3, 5, 8, 13, 21, 34]
+        return [
+            (5, lambda _: [_word("lag", self.pick([1, 1, 1, 2, 2, 3, 4, 6, 9, 14]))]),
+            (3, lambda _: ["diff"]),
+            (5, lambda _: [_word("ema", self.pick(_RATES))]),
+            (2, lambda _: [_word("resonator", self.pick(periods), self.pick(_RATES))]),
+            (2, lambda _: [*self.signal().words, _word("latch", self.pick([0.25, 0.5, 1, 2]))]),
+            (1, self._recurrent),
+        ]
+
+    def _dense(self, _: Range) -> Words:
+        others = [self.signal().words for _ in range(self.pick([0, 1, 2]))]
+        layer = word("dense", len(others) + 1, 1, self.pick([TANH, RELU, BUMP]), *self._weights(len(others) + 2))
+        return [*(text for words in others for text in words), layer]
+
+    def _relation(self, _: Range) -> Words:
+        name, flags = self.pick(["all", "any", "parity", "count"]), self.profile.flags[:64]
+        others = [self.pick([*map(_words, flags), self.signal().words]) for _ in range(self.pick([1, 1, 2]))]
+        return [*(text for words in others for text in words), _word(name, len(others) + 1)]
+
+    def _drawers(self, _: Range) -> Words:
+        return [self._bin(), *self.key(), _word("drawers", 2, self.pick(self._memories))]
+
+    def _recurrent(self, size: Range) -> Words:
         choice = self._random()
-        if choice < 0.5:
-            return self._over(word("leaky", 1, 1, self.pick([1, 0.5, 0.1]), *self._weights(3)), 1)
-        if choice < 0.85:
-            return self._over(word("gated", 2, 1, *self._weights(8)), 2)
-        return Payload(word("dense", 2, 1, TANH, *self._weights(3)), (self.signal(), "back[1]"))
+        if choice < 0.4:
+            return [word("leaky", 1, 1, self.pick([1, 0.5, 0.1]), *self._weights(3))]
+        return [*self.signal().words, word("gated", 2, 1, *self._weights(8))] if choice < 0.7 else self.feedback(size)
 
-    def _drawers(self) -> Payload:
-        keys = tuple([self.key() for _ in range(self.pick([1, 2, 2, 3]))])
-        return Payload(_word("drawers", len(keys), self.pick(self._memories)), keys)
 
-    def _changes(self) -> Payload:
-        keys = [self.key() for _ in range(self.pick([1, 1, 2]))]
-        return Payload(_word("changes", len(keys), self.pick(self._memories)), (self._profile.newest, *keys))
+@functools.lru_cache(1 << 12)
+def _words(spec: str) -> Words:
+    return [token.text for token in parse(spec)]
+
+
+def _in_own_units(profile: Profile, number: str) -> Operand:
+    """Its unit is the nearest power of ten, so that signals stay of about unit size and formulas read well."""
+    column = str(token_of(number).args[0])
+    centre, spread = profile.scales.inputs[column]
+    unit = 10.0 ** min(max(round(math.log10(math.hypot(centre, spread) or 1)), -300), 300)
+    size = Range(centre / unit, spread / unit + 1e-6, (centre - 1.7 * spread) / unit)
+    return Operand([word("raw", column, unit)], size)

@@ -9,7 +9,9 @@ from typing import Annotated
 import msgspec
 
 from livegraft.builder.spec import parse
-from livegraft.evolver.funge import CELLS, END, Genome, decode
+from livegraft.builder.subnet import Subnet
+from livegraft.evolver.funge import CELLS, END, Descent, Genome, terms, token_of
+from livegraft.evolver.laws import LAW
 from livegraft.evolver.proposers import FITTERS
 from livegraft.evolver.request import Outcome, RoundRequest
 from livegraft.evolver.window import Window
@@ -57,6 +59,8 @@ class Search:
     regime: Count = 0
     # The evolved specs that served each of the regimes before, newest first.
     former: list[tuple[str, ...]] = field(default_factory=list)
+    # How each live subnet that was bred came about, by its id.
+    lineages: dict[str, tuple[Descent, ...]] = field(default_factory=dict)
 
     def is_fresh(self, labels: int) -> bool:
         return labels >= self.fresh_at or self._is_drift_due(labels)
@@ -75,13 +79,15 @@ class Search:
         if self.drift and self._is_drift_due(labels) and 2 * self.searched >= self.drift[1]:
             is_young = labels - self.drift[1] < _FAIR_TRY or self.drift[0] > self.regime
             return 0, () if is_young else tuple(FITTERS), self.drift[0]
-        fits = tuple(name for name in FITTERS if self._is_fit_due(name, labels, effort))
+        fits = tuple(name for name in (LAW, *FITTERS) if self._is_fit_due(name, labels, effort))
         return 0 if self._is_new(labels) else self.looks, fits, None
 
     def finish(self, request: RoundRequest, labels: int, is_after_drift: bool, outcome: Outcome) -> None:
         """`labels` is how many the model had when the round began."""
         self.population, found = list(outcome.population), outcome.challenger
         self.rounds, self.candidates = self.rounds + 1, self.candidates + outcome.candidates
+        if found:
+            self._note_lineages((*request.subnets, *found.subnets))
         if is_after_drift:
             self._follow_drift(request, labels, found is not None)
             return
@@ -100,14 +106,20 @@ class Search:
             cells = len(genome.payloads), len(genome.jumps), len(genome.forks)
             addresses = [*genome.jumps, *genome.forks, *genome.starts]
             require(cells == (CELLS,) * 3 and all(END <= address < CELLS for address in addresses), "a genome")
-            require(0 < len(genome.starts) <= CELLS and min(genome.starts) >= 0, "a genome's start")
-            require(
-                all(0 < rate <= 10 for rate in genome.rates) and math.isfinite(genome.fitness),
-                "a genome's rate",
-            )
+            require(len(genome.starts) <= CELLS and len(genome.lineage) <= CELLS, "a genome's start")
+            require(all(0 < rate <= 10 for rate in genome.rates) and math.isfinite(genome.fitness), "a genome's rate")
+            require(all(token_of(payload).text == payload for payload in genome.payloads if payload), "a cell")
         require(len(self.former) <= _FORMER_REGIMES, "the former eras")
-        for spec in chain(*map(decode, self.population), *self.former):
+        for spec in chain(*self.former):
             parse(spec)
+
+    def _note_lineages(self, subnets: tuple[Subnet, ...]) -> None:
+        bred: dict[str, tuple[Descent, ...]] = {}
+        for genome in reversed(self.population):
+            specs = [term.spec for term in terms(genome)]
+            bred |= dict.fromkeys([" ".join(specs), *specs], genome.lineage)
+        lineages = {each.id: self.lineages.get(each.id) or bred.get(each.spec) for each in subnets}
+        self.lineages = {name: lineage for name, lineage in lineages.items() if lineage}
 
     def _follow_drift(self, request: RoundRequest, labels: int, is_confirmed: bool) -> None:
         position = request.since

@@ -96,8 +96,7 @@ def _genome(genome: Genome) -> Json:
     cells = [
         {
             "address": address,
-            "payload": payload.text if payload else None,
-            "defaults": list(payload.defaults) if payload else [],
+            "payload": payload,
             "jump": None if jump == END else jump,
             "fork": None if fork == END else fork,
         }
@@ -109,7 +108,7 @@ def _genome(genome: Genome) -> Json:
         "starts": genome.starts,
         "paths": paths(genome),
         "introns": introns(genome),
-        "spec": " ".join(decode(genome)),
+        "spec": decode(genome),
         "cells": cells,
     }
 

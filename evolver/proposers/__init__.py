@@ -1,4 +1,4 @@
-"""Proposers look at the data, and write what they find into funge cells."""
+"""Proposers look at the data, for what breeding would be slow to find. A find that serves becomes a parent."""
 
 from collections.abc import Callable, Iterable
 

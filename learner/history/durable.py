@@ -28,7 +28,7 @@ from livegraft.learner.trees import array_of
 
 # Of the lineage and the search, these last. The rest counts labels in ways that only one engine knows.
 LASTING_LINEAGE = "version", "since", "came", "left", "retired", "barred", "relearned_at"
-LASTING_SEARCH = "population", "rounds", "candidates", "former", "regime"
+LASTING_SEARCH = "population", "rounds", "candidates", "former", "regime", "lineages"
 
 
 @functools.cache

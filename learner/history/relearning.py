@@ -192,7 +192,7 @@ class Relearning:
             # Genomes and retired specs can hold fits, and can name columns that have gone.
             lineage.retired = []
         else:
-            for name in ("population", "former", "regime"):
+            for name in ("population", "former", "regime", "lineages"):
                 setattr(model.search, name, getattr(elder.search, name))
         if self._is_upgrade:
             lineage.follow(model.subnets, lineage.version, model.rows, model.labels)

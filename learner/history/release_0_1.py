@@ -14,6 +14,7 @@ import polars as pl
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.spec import Token, print_spec
 from livegraft.builder.subnet import Subnet
+from livegraft.evolver.old_genomes import converted
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import answers_of
@@ -55,7 +56,8 @@ def durable_of(tree: Any) -> Durable:
 
 
 def search_of(tree: Any) -> Search:
-    return lasting_search(tree | {"regime": tree["era"]})
+    population = [converted(genome) for genome in tree["population"]]
+    return lasting_search(tree | {"regime": tree["era"], "population": msgspec.to_builtins(population)})
 
 
 def scales_of(tree: Any) -> Taught:

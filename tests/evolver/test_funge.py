@@ -6,149 +6,148 @@ import numpy as np
 import pytest
 
 from livegraft.builder.spec import parse, print_spec
-from livegraft.evolver.funge import CELLS, END, Genome, Payload, Rates, decode, introns, paths, payload_of
-from livegraft.evolver.profile import Profile
-from livegraft.evolver.request import Methods, RoundRequest
+from livegraft.evolver.funge import CELLS, END, Genome, Rates, decode, introns, paths
+from livegraft.evolver.old_genomes import converted
+from livegraft.evolver.residual import Residual
+from livegraft.evolver.training import Trainer
 from livegraft.evolver.trial import Trial
-from livegraft.evolver.variation import FIRST_RATES, Breeder
-from livegraft.evolver.vocabulary import Vocabulary
 from livegraft.evolver.window import Replay
 from tests.builder.running import some_labels, window_of
+from tests.evolver.breeding import genome_for, new_breeder, new_trainer, scored
 
-A, B = Payload('x["0"]'), Payload('x["1"]')
-ABS, MUL = Payload("abs", ("y[1]",)), Payload("mul", ("y[1]", "y[2]"))
-TRAINED = Payload("dense[1,1,1,0.123,-4.56]", ('x["0"]',))
-STILL = Rates(0, 0, 0, 0)
-
-
-def genome_of(cells, starts, forks=(), rates=FIRST_RATES):
-    """`cells` maps an address to its payload and jump."""
-    payloads, jumps = zip(*(cells.get(address, (None, END)) for address in range(CELLS)), strict=True)
-    forks = [dict(forks).get(address, END) for address in range(CELLS)]
-    return Genome(list(payloads), list(jumps), forks, starts, rates)
+A, B, TRAINED = 'x["0"]', 'x["1"]', "cos[1.2345,-4.56]"
+STILL = Rates(1e-9, 1e-9, 1e-9, 1e-9)
 
 
-def some_replay(classes=0):
-    random = np.random.default_rng(0)
-    values = np.column_stack([random.normal(size=(200, 2)), random.choice([0, 1, 2, 1e19, np.nan], 200)])
-    return Replay(window_of(values, some_labels(random, 200, classes), classes, streams=2))
+@pytest.fixture(scope="module")
+def trainer():
+    return new_trainer(lambda a, b, c: a * b)
 
 
-def new_breeder(replay=None, **methods):
-    random = Random(0)
-    profile = Profile(Trial(replay or some_replay(), []), RoundRequest((), has_calendar=True))
-    return Breeder(Vocabulary(profile, ['x["0"] ema[0.5]'], random), random, Methods(**methods))
+def genome_of(cells, starts):
+    """`cells` maps an address to its jump, after its payload or the address of its fork."""
+    genome = Genome.blank()
+    for address, (content, genome.jumps[address]) in cells.items():
+        (genome.forks if isinstance(content, int) else genome.payloads)[address] = content
+    genome.starts = starts
+    return genome
 
 
-def mutants(parent, count=300, **methods):
-    breeder = new_breeder(**methods)
-    return [breeder.mutated(parent) for _ in range(count)]
+def children(trainer, mother, father=None, count=300, **methods):
+    breeder, parents = new_breeder(**methods), [scored(trainer, each) for each in (mother, father) if each]
+    return [child for _ in range(count) if (child := breeder.child(*parents))]
 
 
 def test_a_path_follows_jumps_and_not_addresses():
-    assert decode(genome_of({9: (A, 2), 2: (B, 5), 5: (MUL, END), 3: (ABS, END)}, [9])) == ['x["0"] x["1"] mul']
+    assert decode(genome_of({9: (A, 2), 2: (B, 5), 5: ("mul", END), 3: ("abs", END)}, [9])) == f"{A} {B} mul"
 
 
-def test_a_cell_need_not_have_a_payload():
-    genome = genome_of({0: (A, 1), 1: (None, 2), 2: (ABS, END)}, [0, 7])
-    assert (paths(genome), decode(genome)) == ([[0, 1, 2], [7]], ['x["0"] abs'])
+def test_a_path_passes_over_blank_cells_and_modules_that_lack_inputs():
+    genome = genome_of({0: (A, 1), 1: (None, 2), 2: ("mul", 3), 3: ("abs", END)}, [0, 7])
+    assert (paths(genome), decode(genome)) == ([[0, 1, 2, 3], [7]], f"{A} abs")
 
 
 def test_a_path_ends_at_a_visited_cell():
-    assert paths(genome_of({0: (A, 1), 1: (ABS, 2), 2: (ABS, 1)}, [0])) == [[0, 1, 2]]
+    assert paths(genome_of({0: (A, 1), 1: ("abs", 2), 2: ("abs", 1), 3: (B, 2)}, [0, 3])) == [[0, 1, 2], [3]]
 
 
-def test_a_fork_gives_two_paths_with_one_trunk():
-    genome = genome_of({0: (A, 1), 1: (ABS, END), 2: (MUL, END)}, [0], forks={0: 2})
-    assert decode(genome) == ['x["0"] abs', 'y[1] x["0"] mul']
+def test_a_fork_reads_another_path():
+    genome = genome_of({0: (A, 1), 1: ("abs", 2), 2: ("log", END), 3: (1, 4), 4: (B, 5), 5: ("mul", END)}, [0, 3])
+    assert decode(genome) == f"{A} abs log {A} abs {B} mul"
 
 
-def test_several_paths_can_use_one_cell_each_in_its_own_way():
-    genome = genome_of({0: (A, 2), 1: (B, 2), 2: (ABS, END)}, [0, 1, 2])
-    assert decode(genome) == ['x["0"] abs', 'x["1"] abs', "y[1] abs"]
+def test_a_fork_to_a_later_cell_feeds_back():
+    genome = genome_of({0: (A, 1), 1: (3, 2), 2: ("times[0.9]", 3), 3: ("max", 4), 4: ("abs", END)}, [0])
+    assert decode(genome) == f"{A} back[2] times[0.9] max abs"
 
 
-def test_an_intron_is_silent_keeps_its_weights_and_can_come_back():
-    parent = genome_of({0: (A, END), 5: (TRAINED, END)}, [0])
-    assert (decode(parent), 5 in introns(parent)) == (['x["0"]'], True)
-    children = mutants(parent, 600)
-    assert np.mean([child.payloads[5] == TRAINED for child in children]) > 0.9
-    assert any(TRAINED.text in spec for child in children for spec in decode(child))
-    assert not any(child.payloads[5] == TRAINED for child in mutants(parent, 50, introns=False))
+@pytest.mark.parametrize(
+    "spec", [f"{A} {B} sub ema[0.1] {B} resonator[8,0.1]", f"{A} back[4] sub times[0.1] back[1] sum"]
+)
+def test_a_find_is_written_a_module_a_cell_and_the_old_paths_become_introns(spec):
+    host = genome_for(f"{A} {TRAINED}")
+    genome = genome_for(spec, host)
+    assert (decode(genome), sum(map(len, paths(genome)))) == (spec, len(parse(spec)))
+    assert [genome.payloads[cell] for cell in introns(genome)] == [A, TRAINED]
 
 
-def test_a_find_is_written_over_introns_and_the_old_paths_become_introns():
-    host = genome_of({0: (A, 1), 1: (TRAINED, END)}, [0])
-    finds = ['x["0"] x["1"] sub ema[0.1]', 'x["0"] resonator[8,0.1] mul']
-    written = new_breeder().written(finds, host)
-    assert decode(written) == finds
-    assert written.payloads[:2] == [A, TRAINED]
-    assert {0, 1} <= set(introns(written))
+def test_an_intron_keeps_its_constants_and_can_come_back(trainer):
+    parent = genome_for(B, genome_for(f"{A} {TRAINED}"))
+    revived = [child for child in children(trainer, parent) if f"{A} {TRAINED}" in decode(child.genome)]
+    assert f"{A} {TRAINED}" in {child.intron for child in revived}
+    assert not any(TRAINED in decode(child.genome) for child in children(trainer, parent, introns=False))
 
 
-def test_crossover_keeps_a_whole_path_of_each_parent():
-    mother = genome_of({0: (A, 1), 1: (TRAINED, 2), 2: (ABS, END)}, [0])
-    father = genome_of({0: (B, 2), 2: (MUL, 1), 1: (Payload("diff", ("y[1]",)), END)}, [0])
-    breeder = new_breeder()
-    for _ in range(50):
-        assert decode(breeder.crossed(mother, father)) == decode(mother) + decode(father)
+def test_what_a_mutation_cuts_out_stays_as_an_intron(trainer):
+    genomes = [child.genome for child in children(trainer, genome_for(f"{A} {TRAINED} {B} mul"))]
+    silenced = [genome for genome in genomes if "cos[" not in decode(genome)]
+    assert silenced
+    assert all(TRAINED in [genome.payloads[cell] for cell in introns(genome)] for genome in silenced)
 
 
-def test_so_it_does_for_random_parents():
-    breeder = new_breeder()
-    for _ in range(300):
-        parents = breeder.random_genome(), breeder.random_genome()
-        spelled = [
-            [[each.payloads[cell] for cell in path] for path in paths(each)]
-            for each in (*parents, breeder.crossed(*parents))
-        ]
-        assert all(any(path in spelled[2] for path in own) for own in spelled[:2])
+def test_crossover_keeps_a_path_of_each_parent_or_composes_them(trainer):
+    hers, his = f"{A} {TRAINED}", f"{B} pow[2.5]"
+    specs = {decode(child.genome) for child in children(trainer, genome_for(hers), genome_for(his))}
+    assert {f"{hers} {his}", f"{hers} {his} mul", f"{his} {TRAINED}"} <= specs
 
 
-@pytest.mark.parametrize("rate", Rates._fields)
-def test_each_rate_in_the_genome_drives_its_own_mutation(rate):
-    parent = genome_of({0: (TRAINED, END)}, [0], rates=STILL._replace(**{rate: 1}))
-    changed = set()
-    for child in mutants(parent, evolving_rates=False):
-        is_same_shape = child.payloads[0] and child.payloads[0].text.startswith("dense[1,1,1,")
-        changed |= {"weights"} if is_same_shape and child.payloads[0].text != TRAINED.text else set()
-        changed |= set() if is_same_shape else {"payloads"}
-        changed |= {"jumps"} if (child.jumps, child.forks) != (parent.jumps, parent.forks) else set()
-        changed |= {"starts"} if child.starts != parent.starts else set()
-    assert changed - ({"weights"} if rate == "payloads" else set()) == {rate}
+@pytest.mark.parametrize(
+    ("rate", "outcome"),
+    [
+        ("weights", lambda spec: spec.startswith(f"{A} cos[") and spec.count(" ") == 1),
+        ("starts", lambda spec: spec.startswith(f"{A} {TRAINED} ")),
+    ],
+)
+def test_a_rate_in_the_genome_drives_its_own_mutation(trainer, rate, outcome):
+    parent = genome_for(f"{A} {TRAINED}")
+    parent.rates = STILL._replace(**{rate: 1})
+    specs = {decode(child.genome) for child in children(trainer, parent, evolving_rates=False)} - {decode(parent)}
+    assert len(specs) > 50
+    assert all(map(outcome, specs))
 
 
-def test_the_rates_themselves_mutate_and_are_inherited():
-    parent = genome_of({0: (A, END)}, [0], rates=Rates(2, 0.1, 2, 0.1))
-    ratios = np.array([child.rates for child in mutants(parent)]) / parent.rates
+def test_the_rates_themselves_mutate_and_are_inherited(trainer):
+    parent = genome_for(A)
+    parent.rates = Rates(1, 0.1, 1, 0.1)
+    ratios = np.array([child.genome.rates for child in children(trainer, parent)]) / parent.rates
     assert (ratios.min(axis=0) < 0.9).all()
     assert (ratios.max(axis=0) > 1.1).all()
     assert np.median(ratios, axis=0) == pytest.approx(1, rel=0.2)
 
 
-def test_variation_leaves_the_parents_as_they_were():
-    breeder = new_breeder()
-    mother, father = breeder.random_genome(), breeder.random_genome()
+def test_variation_leaves_the_parents_as_they_were(trainer):
+    mother, father = genome_for(f"{A} {TRAINED}"), genome_for(f"{B} ema[0.5]")
     before = mother.copy(), father.copy()
-    for _ in range(100):
-        breeder.mutated(mother), breeder.crossed(mother, father), breeder.written(["y[3]"], father)
+    children(trainer, mother, father), children(trainer, mother), genome_for("y[3]", father)
     assert (mother, father) == before
 
 
-@pytest.mark.parametrize("classes", [0, 2, 4])
-def test_any_genome_decodes_to_specs_that_build_and_run_finite(classes):
-    replay, random = some_replay(classes), Random(1)
-    breeder, specs = new_breeder(replay), set()
-    genome = breeder.random_genome()
-    for _ in range(400):
-        stranger = breeder.random_genome()
-        # Longer paths than breeding gives.
-        stranger.jumps = random.choices(range(CELLS), k=CELLS)
-        genome = breeder.mutated(breeder.crossed(genome, stranger))
-        specs.update(decode(genome), decode(stranger))
+@pytest.mark.parametrize(("classes", "is_for_laws"), [(0, True), (0, False), (2, False), (4, False)])
+def test_any_genome_can_be_bred_from_and_decodes_to_a_spec_that_runs_finite(classes, is_for_laws):
+    numbers, random = np.random.default_rng(0), Random(1)
+    values = np.column_stack([numbers.normal(size=(200, 2)), numbers.choice([0, 1, 2, 1e19, np.nan], 200)])
+    replay = Replay(window_of(values, some_labels(numbers, 200, classes), classes, streams=2))
+    breeder, trainer = new_breeder(replay, is_for_laws), Trainer(replay, Residual(Trial(replay, [])).goal)
+    parents = [scored(trainer, breeder.stranger().genome)]
+    while len(parents) < 800:
+        father = random.choice([None, random.choice(parents)])
+        if child := breeder.child(parents[-1], father) if random.random() < 0.95 else breeder.stranger():
+            if random.random() < 0.1:
+                # As an imported file could have it.
+                child.genome.jumps = random.choices(range(END, CELLS), k=CELLS)
+                child.genome.forks[random.choice(paths(child.genome)[0])] = random.randrange(CELLS)
+            parents += [scored(trainer, child.genome, steps=2)] if decode(child.genome) else []
+    specs = sorted({parent.spec for parent in parents})
     assert len(specs) > 500
     assert any("back[" in spec for spec in specs)
-    for spec, outputs in zip(sorted(specs), replay.outputs(sorted(specs)), strict=True):
+    for spec, outputs in zip(specs, replay.outputs(specs), strict=True):
         assert print_spec(parse(spec)) == spec
         assert np.isfinite(np.concatenate(outputs)).all(), spec
-        assert decode(genome_of({0: (payload_of(spec), END)}, [0])) == [spec]
+
+
+def test_a_genome_of_the_first_language_keeps_its_specs_and_its_introns():
+    payloads = [[A, []], ["abs", ["y[1]"]], ["mul", ["y[1]", "y[2]"]], [TRAINED, [f"{B} diff"]], None]
+    links = {"jumps": [1, END, END, END, END], "forks": [2, END, END, END, END], "starts": [0]}
+    genome = converted({"payloads": payloads, **links, "rates": [0.6, 0.9, 0.7, 0.3], "fitness": 2.0})
+    assert decode(genome) == f"{A} abs y[1] {A} mul"
+    assert {B, "diff", TRAINED} <= {genome.payloads[cell] for cell in introns(genome)}

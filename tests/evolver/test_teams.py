@@ -1,21 +1,11 @@
 """Fitness from random teams."""
 
-from random import Random
-
 import numpy as np
 import pytest
 
 from livegraft.evolver.breeding import Brood
-from livegraft.evolver.funge import decode
-from livegraft.evolver.profile import Profile
-from livegraft.evolver.request import Methods, RoundRequest
-from livegraft.evolver.residual import Residual
 from livegraft.evolver.teams import TEAM_SIZE, best_team, team_credit
-from livegraft.evolver.trial import Trial
-from livegraft.evolver.variation import Breeder
-from livegraft.evolver.vocabulary import Vocabulary
-from livegraft.evolver.window import Replay
-from tests.builder.running import window_of
+from tests.evolver.breeding import genome_for, new_breeder, new_trainer
 
 
 def some_candidates(count):
@@ -31,15 +21,16 @@ def gain(directions, errors):
 
 def test_credit_is_what_the_team_would_lose_without_a_member():
     directions, errors = some_candidates(TEAM_SIZE)
+    errors /= np.linalg.norm(errors)
     members = np.arange(TEAM_SIZE)
-    credit = team_credit(directions @ directions.T, directions @ errors, members, np.random.default_rng(0))
-    losses = [gain(directions, errors) - gain(directions[members != each], errors) for each in members]
-    np.testing.assert_allclose(credit, losses, rtol=0.02, atol=0.02)
+    credit = team_credit(directions @ directions.T, directions @ errors, np.random.default_rng(0))
+    left = [1 - 2 * gain(directions[members != each], errors) for each in [*members, None]]
+    np.testing.assert_allclose(credit, np.log(np.divide(left[:-1], left[-1])) / 2, atol=1e-3)
 
 
 def test_a_skill_is_worth_more_the_rarer_it_is():
-    members = np.array([0] * 19 + [1])
-    credit = team_credit(np.eye(2), np.array([10.0, 5.0]), members, np.random.default_rng(0))
+    directions = np.eye(2)[[0] * 19 + [1]]
+    credit = team_credit(directions @ directions.T, directions @ [0.8, 0.4], np.random.default_rng(0))
     assert credit[-1] > 5 * credit[:-1].max()
 
 
@@ -58,11 +49,8 @@ def test_the_best_team_is_chosen_greedily_while_a_member_pays():
 
 @pytest.mark.parametrize(("teams", "fittest"), [(True, 'x["1"]'), (False, 'x["0"]')])
 def test_a_population_favours_the_specialist_that_it_lacks(teams, fittest):
-    random, methods = np.random.default_rng(0), Methods(teams=teams)
-    values = random.normal(size=(1000, 2))
-    live = Trial(Replay(window_of(values, values @ [1, 0.5] + 0.1 * random.normal(size=1000))), [])
-    breeder = Breeder(Vocabulary(Profile(live, RoundRequest(())), [], Random(0)), Random(0), methods)
-    brood = Brood(Residual(live), breeder, methods, random)
-    specs = [f'x["0"] hinge[-{level}]' for level in range(5, 25)] + ['x["1"] hinge[-5]']
-    brood.admit([breeder.written([spec], breeder.random_genome()) for spec in specs])
-    assert decode(brood.population[0])[0].startswith(fittest)
+    trainer, breeder = new_trainer(lambda a, b, c: a + b / 2), new_breeder(teams=teams)
+    brood = Brood(trainer, breeder, np.random.default_rng(0))
+    alike = [f'x["0"] x["0"] threshold[{level}] sum' for level in range(5, 25)]
+    brood.admit(genome_for(spec) for spec in [*alike, 'x["1"] x["1"] threshold[5] sum'])
+    assert max(brood.population, key=lambda each: each.genome.fitness).spec.startswith(fittest)

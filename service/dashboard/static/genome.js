@@ -10,7 +10,8 @@ const OFFERED_GENOMES = 20;
 
 const pathClass = (index) => (index < 0 ? "intron" : `path-${index % PATH_COLOURS}`);
 
-function strip({ cells, paths, starts }) {
+function strip({ cells: all, paths, starts }) {
+  const cells = all.filter((cell) => cell.payload !== null || cell.fork !== null);
   const middles = new Map(cells.map((cell, at) => [cell.address, (at + 0.5) * PITCH]));
   const parts = cells.map((cell) => {
     const x = middles.get(cell.address);
@@ -27,7 +28,7 @@ function strip({ cells, paths, starts }) {
     return svg(
       "g",
       { class: pathClass(paths.findIndex((path) => path.includes(cell.address))) },
-      svg("title", {}, short(cell.payload ?? "no payload", 200)),
+      svg("title", {}, short(cell.payload ?? `the signal of cell ${cell.fork}`, 200)),
       ["jump", "fork"].filter((kind) => middles.has(cell[kind])).flatMap((kind) => arc(cell[kind], kind)),
       svg("rect", { ...box, class: starts.includes(cell.address) ? "start" : "" }),
       svg("text", { x, y: CELL.top + CELL.height / 2 }, String(cell.address)),
@@ -41,17 +42,12 @@ function strip({ cells, paths, starts }) {
 function listing(genome) {
   const cells = new Map(genome.cells.map((cell) => [cell.address, cell]));
   const token = (address) => {
-    const { payload, defaults } = cells.get(address);
-    const sources =
-      defaults.length > 0 &&
-      html("i", { title: "What it reads if the stack runs short" }, ` of ${short(defaults.join(" "), 32)}`);
-    return html(
-      "code",
-      {},
-      html("small", {}, String(address)),
-      short(payload ?? "·", 28),
-      genome.introns.includes(address) ? null : sources,
-    );
+    const { payload, fork } = cells.get(address);
+    const content =
+      fork === null
+        ? short(payload ?? "·", 28)
+        : html("i", { title: "It takes that cell's signal" }, `from ${fork}`);
+    return html("code", {}, html("small", {}, String(address)), content);
   };
   const line = (name, kind, content) => [
     html("dt", { class: kind }, name),
