@@ -52,7 +52,7 @@ class Durable:
     subnets: tuple[Subnet, ...]
     lineage: Lineage
     search: Search
-    # It has the tables only if the history lacks some of the rows that filled them.
+    # It is whole only if the history lacks some of the rows that taught it.
     taught: Taught
     # The ids of the rows that await their labels, and the answers that they got.
     awaited: list[str]
@@ -63,7 +63,7 @@ class Durable:
         """Only reads. Later writes do not change it. With `rows` it needs no shelf, and has only the newest."""
         history, awaited = model.history.copy(), model.ids.awaited(model.rows)
         is_cut = history.rows_before > 0 or (rows is not None and rows < history.rows)
-        taught = Taught.of(model.track.engine, history.last_batch, with_tables=is_cut)
+        taught = Taught.of(model.track.engine, history.last_batch, is_whole=is_cut)
         if rows is not None:
             history = history.newest(max(rows, model.rows - min(awaited.values(), default=model.rows)), taught)
         return cls(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,25 @@ class Selection:
         return pl.all_horizontal(conditions).fill_null(False)
 
 
+class Extent(NamedTuple):
+    """Of the selected records: how many, the batch of the first, and their share of all or of the newest if more."""
+
+    records: int
+    first_batch: float
+    share: float
+
+
+def extent_of(selection: Selection, history: History, newest: int) -> Extent:
+    condition, count, total, first, lately = selection.condition(history.settings), 0, 0, math.inf, np.zeros(0, bool)
+    for frame in history.frames():
+        is_selected = frame.select(condition).to_series().to_numpy()
+        if is_selected.any():
+            first = min(first, frame[BATCH][int(is_selected.argmax())])
+        count, total = count + int(is_selected.sum()), total + len(frame)
+        lately = np.concatenate([lately, is_selected])[-newest:]
+    return Extent(count, first, max(count / total, lately.mean()) if count else 0.0)
+
+
 def selects_any(selection: Selection, history: History) -> bool:
     condition = selection.condition(history.settings)
     return any(frame.select(condition.any()).item() for frame in history.frames())
@@ -64,17 +84,11 @@ class Sieve:
 
     def __init__(self, selection: Selection, settings: Settings, last_batch: int) -> None:
         """Rows that come after `last_batch` are newer than the wish to forget."""
-        # How many were selected, and the batch of the first.
-        self.count = 0
-        self.first_batch = math.inf
         self._condition = selection.condition(settings) & (pl.col(BATCH) <= last_batch)
         self._orphans: set[str] = set()
 
     def sifted(self, frame: pl.DataFrame) -> pl.DataFrame:
         is_gone = frame.select(self._condition).to_series().to_numpy(writable=True)
-        if is_gone.any():
-            self.count += int(is_gone.sum())
-            self.first_batch = min(self.first_batch, frame[BATCH][int(is_gone.argmax())])
         if self._orphans or is_gone.any():
             named = np.flatnonzero(frame[ID].is_not_null())
             for row, (name, is_late) in zip(named.tolist(), frame[named].select(ID, IS_LATE).iter_rows(), strict=True):

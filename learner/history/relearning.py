@@ -21,7 +21,7 @@ from livegraft.learner.base import that_fit
 from livegraft.learner.excerpt import WINDOW_LABELS
 from livegraft.learner.graft import Graft
 from livegraft.learner.history.durable import LASTING_LINEAGE, Durable
-from livegraft.learner.history.forgetting import Selection, Sieve
+from livegraft.learner.history.forgetting import Extent, Selection, Sieve, extent_of
 from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, Arrival, batch_of
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.revision import (
@@ -38,22 +38,23 @@ from livegraft.learner.model import Model
 
 # After so many records a model's own scales have settled, and can be compared with its elder's.
 _SETTLED = 2048
-# A fit outlasts corrections to this share of the labels that it saw. More, and it goes until the search renews it.
-_FEW_CORRECTIONS = 0.01
+# A mistake in more than this share of the rows has misled the search, and all that it has found since must go.
+_SLIGHT = 0.01
 
 
 class Relearning:
     """It never touches the elder, which can go on serving. One thread at a time may call it."""
 
     def __init__(self, elder: Durable, revision: Revision | None) -> None:
-        """Without a revision it is an upgrade, after which the model is to be as it was."""
+        """Without a revision it is an upgrade, after which the model is to be as it was. It can be slow."""
         history, self._elder, self._is_upgrade = elder.history, elder, revision is None
         revision = revision or Revision(elder.settings)
         if history.rows:
             check_allowed(elder.settings, revision.settings, elder.schema)
         self._sieve = Sieve(revision.forget or Selection(batches=()), elder.settings, history.last_batch)
         self._corrections = history.corrections
-        self._legacy = elder.taught if self._is_upgrade and elder.taught.tables else history.legacy
+        self._gone = extent_of(revision.forget, history, WINDOW_LABELS) if revision.forget else Extent(0, math.inf, 0)
+        self._legacy = elder.taught if self._is_upgrade and elder.taught.readout else history.legacy
         self._next = history.records_before
         # Every swap trains a new readout, so only the last matters for that. The first lets tables fill early.
         changes = [*elder.lineage.came.values(), *elder.lineage.left.values()]
@@ -71,7 +72,7 @@ class Relearning:
 
     @property
     def forgotten(self) -> int:
-        return self._sieve.count
+        return self._gone.records
 
     def follow(self, history: History) -> Iterator[int]:
         """Learns the records that it has not seen. After each part it yields how many that had.
@@ -106,7 +107,7 @@ class Relearning:
 
     @property
     def _has_evolved(self) -> bool:
-        return any(subnet.origin == "evolved" for subnet in self._elder.subnets)
+        return any(each.origin == "evolved" and not self._is_spoilt(each) for each in self._elder.subnets)
 
     @property
     def _is_same_label(self) -> bool:
@@ -141,13 +142,18 @@ class Relearning:
     def _bring(self, batch: float) -> None:
         """Makes the network what the elder's was after this batch, as far as that can be."""
         lineage, legacy = self._elder.lineage, self._legacy
-        if legacy and not (self._is_same_label and self._keeps_classes and self._sieve.first_batch > legacy.batch):
+        if legacy and not (self._is_same_label and self._keeps_classes and self._gone.first_batch > legacy.batch):
             legacy = self._legacy = None
         gone = {name for name, left in lineage.left.items() if left <= batch}
         base = [each for each in self.model.subnets if each.origin == "base" and each.id not in gone]
         chosen = [each for each in self._elder.subnets if each.origin != "base" and self._lasts(each, batch)]
         if legacy and legacy.batch == batch:
-            swap_to(self.model, base + chosen, legacy.scales(self.model.track.current_scales(), is_trusted=True))
+            # Its readout fits only the very subnets that it read.
+            known = {each.id: each for each in self._elder.subnets if each.origin == "base" or each in chosen}
+            subnets = [known[name] for name in legacy.subnets if name in known]
+            if len(subnets) < len(legacy.subnets) or not self._has_same_settings:
+                subnets = base + chosen
+            swap_to(self.model, subnets, legacy.scales(self.model.track.current_scales(), is_trusted=True))
             legacy.fill(self.model.track.engine)
         else:
             self._swap(base + chosen, even_if_same=bool(chosen))
@@ -161,23 +167,29 @@ class Relearning:
             swap_to(self.model, subnets, scales)
 
     @property
+    def _has_same_settings(self) -> bool:
+        return not differences(self._elder.settings, self.model.settings).keys() - QUICK_SETTINGS
+
+    @property
     def _keeps_classes(self) -> bool:
         """Specs and tables know a class by its place."""
         return all(old == new for old, new in zip(self._elder.schema.classes, self.model.schema.classes, strict=False))
 
     def _lasts(self, subnet: Subnet, batch: float) -> bool:
+        is_gone = subnet.origin == "evolved" and (self._is_spoilt(subnet) or not self._keeps_classes)
+        return self._elder.lineage.came.get(subnet.id, 0) <= batch and not is_gone
+
+    def _is_spoilt(self, subnet: Subnet) -> bool:
+        """For one that evolved. A frozen model is not searched again, so it keeps what holds no trace of the rows."""
         elder = self._elder
-        came = elder.lineage.came.get(subnet.id, 0)
-        if subnet.origin != "evolved" or self._is_upgrade or came > batch:
-            return came <= batch
-        if not (self._is_same_label and self._keeps_classes):
-            return False
-        is_spoilt = (
-            self._sieve.first_batch <= came
-            or len(self._corrections) > _FEW_CORRECTIONS * min(elder.labels, WINDOW_LABELS)
-            or not changed_columns(elder.settings, self.model.settings).isdisjoint(subnet.reads)
-        )
-        return not (is_spoilt and is_fit(subnet))
+        if self._is_upgrade or not self._is_same_label:
+            return not self._is_upgrade
+        saw_forgotten = self._gone.first_batch <= elder.lineage.came.get(subnet.id, 0)
+        share = saw_forgotten * self._gone.share + len(self._corrections) / min(max(elder.labels, 1), WINDOW_LABELS)
+        if not is_fit(subnet):
+            return share > _SLIGHT and not elder.frozen
+        reads_changed = not changed_columns(elder.settings, self.model.settings).isdisjoint(subnet.reads)
+        return share > _SLIGHT or saw_forgotten or reads_changed
 
     def _inherit(self) -> None:
         """The versions go on from the elder's. The search starts over, so that every fit is renewed."""
@@ -187,8 +199,8 @@ class Relearning:
         for name in LASTING_LINEAGE:
             setattr(lineage, name, getattr(elder.lineage, name))
         model.search.rounds, model.search.candidates = elder.search.rounds, elder.search.candidates
-        is_other = bool(self.forgotten or differences(elder.settings, model.settings).keys() - QUICK_SETTINGS)
-        if is_other or not self._keeps_classes:
+        is_other = self.forgotten or not self._has_same_settings
+        if is_other or not self._keeps_classes or _chosen(model.subnets) != _chosen(elder.subnets):
             # Genomes and retired specs can hold fits, and can name columns that have gone.
             lineage.retired = []
         else:

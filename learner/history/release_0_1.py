@@ -50,7 +50,7 @@ def durable_of(tree: Any) -> Durable:
     answers = answers_of([served[np.array(awaited, int) - (rows - len(served)), _SERVED_ANSWER:]], schema)
     lineage = msgspec.convert({key: tree["lineage"][key] for key in ("version", "since", "retired", "barred")}, Lineage)
     lineage.came = {subnet.id: 0 for subnet in subnets if subnet.origin != "base"}
-    taught = _taught(tree, subnets, schema, with_tables=history.rows_before > 0)
+    taught = _taught(tree, subnets, schema, is_whole=history.rows_before > 0)
     state = labels, subnets, lineage, search_of(tree["search"]), taught
     return Durable(settings, bool(tree["frozen"]), schema, history, *state, [ids[each] for each in awaited], answers)
 
@@ -139,13 +139,16 @@ class _Log:
         return frame_of(batch, self._settings, np.full(len(labels), is_late), Arrival(0))
 
 
-def _taught(tree: Any, subnets: Sequence[Subnet], schema: Schema, with_tables: bool) -> Taught:
+def _taught(tree: Any, subnets: Sequence[Subnet], schema: Schema, is_whole: bool) -> Taught:
     taught, tables, start = scales_of(tree["scales"]), {}, 0
+    if not is_whole:
+        return taught
     cells = array_of(tree["shared"]["tables"], np.float32, (None,))
-    for name, size in _table_sizes(subnets, schema, tree["scales"]["lanes"], taught.classes) if with_tables else ():
+    for name, size in _table_sizes(subnets, schema, tree["scales"]["lanes"], taught.classes):
         tables[name], start = cells[start : start + size], start + size
-    require(start == len(cells) or not with_tables, "a module's table")
-    return Taught.from_tree(taught.to_tree() | {"tables": tables})
+    require(start == len(cells), "a module's table")
+    learned = {"tables": tables, "readout": tree["readout"], "subnets": [subnet.id for subnet in subnets]}
+    return Taught.from_tree(taught.to_tree() | learned)
 
 
 def _table_sizes(subnets: Sequence[Subnet], schema: Schema, streams: int, classes: int) -> Iterator[tuple[str, int]]:

@@ -1,8 +1,9 @@
-"""What rows have taught a network, in terms that do not depend on the engine: its scales, and each module's table."""
+"""What rows have taught a network, in terms that do not depend on the engine: scales, tables and the readout."""
 
 import hashlib
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from livegraft.builder.compiled import Signals
 from livegraft.builder.engine import Engine
 from livegraft.builder.scales import Scales
+from livegraft.evolver.challenger import readout_from_tree, readout_to_tree
 from livegraft.intake.limits import MAX_CLASSES
 from livegraft.learner.trees import array_of, require
 
@@ -33,11 +35,18 @@ class Taught:
     batch: int
     # By `module_name`.
     tables: dict[str, Any] = field(default_factory=dict)
+    # The readout's weights and their covariance, with its other arrays by name, and the ids of the subnets it read.
+    readout: dict[str, Any] = field(default_factory=dict)
+    subnets: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, engine: Engine, batch: int, with_tables: bool) -> "Taught":
-        tables = {name: table.copy() for name, table in _tables(engine)} if with_tables else {}
-        return replace(cls.of_scales(engine.network.scales), batch=batch, tables=tables)
+    def of(cls, engine: Engine, batch: int, is_whole: bool) -> "Taught":
+        """Unless it `is_whole`, it has only the scales."""
+        taught = replace(cls.of_scales(engine.network.scales), batch=batch)
+        if not is_whole:
+            return taught
+        tables = {name: table.copy() for name, table in _tables(engine)}
+        return replace(taught, tables=tables, readout=readout_to_tree(engine.readout), subnets=_ids(engine))
 
     @classmethod
     def of_scales(cls, scales: Scales) -> "Taught":
@@ -60,10 +69,15 @@ class Taught:
         return replace(fresh, inputs=fresh.inputs | inputs, target=target)
 
     def fill(self, engine: Engine) -> None:
-        """A module whose table has another size now keeps what the kept rows taught it."""
+        """An array that has another size in this engine keeps what the kept rows taught it."""
         for name, table in _tables(engine):
             if name in self.tables and self.tables[name].shape == table.shape:
                 table[:] = self.tables[name]
+        own = readout_to_tree(engine.readout)
+        fitting = {name: array for name, array in self.readout.items() if np.shape(own.get(name, array)) == array.shape}
+        if self.subnets == _ids(engine) and fitting.keys() >= {"weights", "scaling"}:
+            with suppress(ValueError):
+                engine.readout = readout_from_tree(own | fitting, engine.network)
 
     def to_tree(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -79,6 +93,7 @@ class Taught:
         require(0 <= taught.classes <= MAX_CLASSES and taught.classes.bit_count() <= 1, "the count of classes")
         for table in taught.tables.values():
             require(np.isfinite(array_of(table, np.float32, (None,))).all(), "a module's table")
+        require(all(isinstance(array, np.ndarray) for array in taught.readout.values()), "the readout")
         return taught
 
 
@@ -94,6 +109,10 @@ def _tables(engine: Engine) -> Iterator[tuple[str, Signals]]:
         names.update((signal, f"{name}:{index}") for index, signal in enumerate(placed.outputs))
         if placed.table:
             yield name, engine.frame.tables[placed.table.start : placed.table.stop]
+
+
+def _ids(engine: Engine) -> tuple[str, ...]:
+    return tuple(subnet.id for subnet in engine.network.subnets)
 
 
 def _is_near(old: Scale, new: Scale) -> bool:

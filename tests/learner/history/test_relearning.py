@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from livegraft.builder.subnet import Subnet
 from livegraft.intake.errors import Conflict, Refused
 from livegraft.intake.settings import Settings
 from livegraft.learner.codec import pack, unpack
@@ -181,6 +182,27 @@ def test_settings_that_the_rows_do_not_allow_are_refused():
     ]:
         with pytest.raises(error):
             changed(model, **changes)
+
+
+@pytest.mark.parametrize(
+    ("selection", "frozen", "left"),
+    [
+        ({"ids": ("r7",)}, False, "early late"),
+        ({"batches": (2,)}, False, "early"),
+        ({"batches": (2,)}, True, "early late"),
+    ],
+)
+def test_what_evolved_on_forgotten_rows_goes_and_no_rollback_brings_a_fit_back(selection, frozen, left):
+    found = {"early": "y[3]", "late": "y[5]", "fit": 'x["a"] x["b"] nearest[2,16,1,0.5]'}
+    model = new_model(**FLEET)
+    for rows, names in (rows_of(20, 300), ["early"]), (rows_of(0, 20, ids=True), ["late", "fit"]):
+        learn(model, rows)
+        evolved = [*model.subnets, *(Subnet(found[name]) for name in names)]
+        model.commit(model.graft(model.plan_rollback(evolved)()))
+    model.configure(frozen=frozen)
+    version, model = model.version, forgetting(model, **selection)
+    assert [name for name, spec in found.items() if spec in specs(model)] == left.split()
+    assert [subnet.spec for subnet in model.plan_rollback(evolved, version)().subnets][-2:] == ["y[3]", "y[5]"]
 
 
 def test_what_comes_during_a_relearning_is_kept():
