@@ -20,7 +20,8 @@ class Step:
     LEVEL = 9  # the running mean of the stream's labels
     SPREAD = 10  # their running mean distance from it
     SERVED = 11  # the prediction, which stands in for the label until that arrives
-    VALUES = 12  # the input columns start here
+    HOLIDAY = 12  # the code of the public holiday that it falls on; 0 for none
+    VALUES = 13  # the input columns start here
 
 
 @constants
@@ -32,11 +33,15 @@ class Label:
     SLOT = 4
     LEVEL = 5
     SPREAD = 6
-    LOSS = 7  # of the served prediction: squared error or log loss
-    BASELINE_LOSS = 8
-    MARGIN = 9  # how far the served interval reached to each side; NaN for classes
-    IS_HIT = 10  # whether it was inside that interval, or was the likeliest class
-    WIDTH = 11
+    WEIGHT = 7
+    # The rest score the prediction that was served.
+    LOSS = 8  # squared error or log loss
+    BASELINE_LOSS = 9
+    LOWER = 10  # of its interval of the usual coverage; NaN for classes
+    UPPER = 11
+    IS_HIT = 12  # whether the label was inside that interval, or was the likeliest class
+    CHANCE = 13  # of a label at least so far from what was expected
+    WIDTH = 14
 
 
 # The stream index that no stream owns. It stays blank, and answers for streams that have no rows yet.

@@ -66,6 +66,12 @@ def record_label(history: Numbers, label: Numbers) -> None:
         history[stream_index, cell, _VALUE] = label[Label.VALUE]
 
 
+@kernel
+def record_labels(history: Numbers, labels: Numbers) -> None:
+    for index in range(len(labels)):
+        record_label(history, labels[index])
+
+
 @inline
 def forget(history: Numbers, stream_index: int) -> None:
     for cell in range(history.shape[1]):

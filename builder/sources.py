@@ -21,6 +21,7 @@ _RAW_LIMIT = 1e4
 @constants
 class Reads:
     NUMBER, KEY, EQUAL, MISSING, LAG, LAST, HOUR, WEEKDAY, MONTH, WAVE, CYCLE, GAP, MOMENT, STREAM, RAW = range(15)
+    DAY_OF_MONTH, MONTH_END, DAY_OF_YEAR, HOLIDAY = range(15, 19)
 
 
 class Source(NamedTuple):
@@ -40,6 +41,10 @@ SOURCES = {
     "hour": Source(Reads.HOUR, (), "the hour"),
     "weekday": Source(Reads.WEEKDAY, (), "the weekday"),
     "month": Source(Reads.MONTH, (), "the month"),
+    "day": Source(Reads.DAY_OF_MONTH, (), "the day of the month"),
+    "monthend": Source(Reads.MONTH_END, (), "the days left in the month"),
+    "yearday": Source(Reads.DAY_OF_YEAR, (), "the day of the year"),
+    "holiday": Source(Reads.HOLIDAY, (), "the public holiday"),
     "wave": Source(Reads.WAVE, ("seconds", "phase"), "a wave of {0} seconds"),
     "cycle": Source(Reads.CYCLE, ("steps",), "the place in a cycle of {0} steps"),
     "gap": Source(Reads.GAP, (), "the time since the previous row"),
@@ -85,11 +90,34 @@ def bind(name: str, args: tuple[float | str, ...], scales: Scales) -> tuple[floa
 
 
 @inline
-def month_of(seconds: float) -> int:
-    """0 for January. Years are counted from March, which puts the leap day last (Hinnant's civil_from_days)."""
-    day = (math.floor(seconds / DAY) + 719468) % 146097
+def _days_since_march(days: int) -> int:
+    """From days since 1970. Years that begin in March have their leap day last (Hinnant's civil_from_days)."""
+    day = (days + 719468) % 146097
     year = (day - day // 1460 + day // 36524 - day // 146096) // 365
-    return ((5 * (day - 365 * year - year // 4 + year // 100) + 2) // 153 + 2) % 12
+    return day - 365 * year - year // 4 + year // 100
+
+
+@inline
+def month_of(seconds: float) -> int:
+    """0 for January."""
+    return ((5 * _days_since_march(math.floor(seconds / DAY)) + 2) // 153 + 2) % 12
+
+
+@inline
+def _day_of_month(days: int) -> int:
+    day = _days_since_march(days)
+    return day - (153 * ((5 * day + 2) // 153) + 2) // 5 + 1
+
+
+@routine
+def _read_date(reads: int, time: float) -> int:
+    """As the functions of `calendar` have them."""
+    days = math.floor(time / DAY)
+    if reads == Reads.DAY_OF_YEAR:
+        return (_days_since_march(days) + 60) % 366
+    day = _day_of_month(days)
+    # The 32nd day from the first is in the next month.
+    return day if reads == Reads.DAY_OF_MONTH else 32 - day - _day_of_month(days + 32 - day)
 
 
 @inline
@@ -134,6 +162,10 @@ def _read_clock(source: _Bound, step: Numbers) -> float:
         return (math.floor(time / DAY) + 3) % 7 if math.isfinite(time) else 0
     if reads == Reads.MONTH:
         return month_of(time) if math.isfinite(time) else 0
+    if reads == Reads.HOLIDAY:
+        return float(step[Step.HOLIDAY])
+    if reads >= Reads.DAY_OF_MONTH:
+        return _read_date(reads, time) if abs(time) < 1e15 else 0
     if reads == Reads.WAVE:
         return cosine_of_turns(time / source.first - source.second)
     if reads == Reads.CYCLE:

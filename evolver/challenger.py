@@ -1,12 +1,13 @@
 """A network with a warmed readout, on its way to being swapped in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from livegraft.builder.compiled import Numbers, constants
 from livegraft.builder.covariance import factored
 from livegraft.builder.network import Network
 from livegraft.builder.readout import Readout, blank_readout
@@ -15,6 +16,15 @@ from livegraft.builder.subnet import Subnet
 from livegraft.evolver.trial import Trial
 
 _LEARNED = ("scaling", "weights", "factors", "variances", "forgotten", "bank", "tally", "repeats")
+# The intervals are calibrated on this many answers, or on this many of each stream, if a replay has them.
+_REPLAYED, _REPLAYED_A_STREAM = 4096, 64
+
+
+@constants
+class Replayed:
+    """ANSWER is a number in the network's units, or the likeliest class."""
+
+    POSITION, ANSWER, LOSS, WIDTH = range(4)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class Challenger:
     awaited_from: int
     loss_before: float = math.nan
     loss_after: float = math.nan
+    # A row for each of the newest answers of its replay, by position. It is an array.
+    replayed: Any = field(default_factory=lambda: np.empty((0, Replayed.WIDTH)))
 
     @classmethod
     def of(cls, trial: Trial, cause: str, loss_before: float) -> "Challenger":
@@ -41,7 +53,9 @@ class Challenger:
         warm_from = int(trial.replay.positions.min(initial=window.awaited_from))
         marks = window.version, warm_from, window.labels_known, window.awaited_from
         arrays = readout_to_tree(trial.readout)
-        return cls(trial.subnets, window.scales, arrays, cause, *marks, loss_before, trial.recent_loss())
+        return cls(
+            trial.subnets, window.scales, arrays, cause, *marks, loss_before, trial.recent_loss(), _newest(trial)
+        )
 
     def to_tree(self) -> dict[str, Any]:
         return {
@@ -53,6 +67,17 @@ class Challenger:
     @classmethod
     def from_tree(cls, tree: Any) -> "Challenger":
         return msgspec.convert(tree, cls)
+
+
+def _newest(trial: Trial) -> Numbers:
+    replay, first = trial.replay, max(trial.first_scored, 1)
+    owners = replay.stream_indexes[replay.labelled]
+    order = np.argsort(owners, kind="stable")
+    to_come = np.searchsorted(owners[order], owners[order], "right") - np.arange(len(order))
+    kept = order[(to_come <= max(_REPLAYED // max(replay.stream_count - 1, 1), _REPLAYED_A_STREAM)) & (order >= first)]
+    answers = trial.answers[kept, 0] if trial.family.is_number else trial.answers[kept].argmax(axis=1)
+    rows = np.column_stack([replay.positions[replay.labelled[kept]], answers, trial.losses[kept]])
+    return np.asarray(rows[np.argsort(rows[:, Replayed.POSITION])])
 
 
 def readout_to_tree(readout: Readout) -> dict[str, Any]:

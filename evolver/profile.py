@@ -57,6 +57,7 @@ class Profile:
         periods = [period for period in (DAY, WEEK, YEAR) if 3 * step < period < span]
         self.calendar = [{DAY: "hour", WEEK: "weekday", YEAR: "month"}[period] for period in periods]
         self.waves = [word("wave", period, phase) for period in periods for phase in (0, 0.25)]
+        self.dates = _date_keys(window.steps, step, span)
         self.has_streams = live.replay.stream_count > 2
         self.is_irregular = bool(span > 0 and not step)
 
@@ -111,6 +112,12 @@ class Profile:
             first = season * (self.delay // season + 1)
             lags |= {first - 1, first, first + 1, first + 2, first + season, first + season + 1}
         self.lags = sorted(lag for lag in lags if self.delay + 1 < lag <= reach)
+
+
+def _date_keys(steps: Numbers, step: float, span: float) -> list[str]:
+    """Those that have come round at least once, where the steps are short enough to tell days apart."""
+    keys = ["day", "monthend"] * bool(span > YEAR / 6) + ["yearday"] * bool(span > YEAR)
+    return keys + ["holiday"] * bool(steps[:, Step.HOLIDAY].any()) if step <= DAY else []
 
 
 def _autocorrelation(values: Numbers) -> Numbers:

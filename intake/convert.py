@@ -17,13 +17,14 @@ from livegraft.intake.json_rows import PIECE_BYTES, pieces_of_json, rows_of_json
 from livegraft.intake.labels import default_label, read_labels, with_stated_task
 from livegraft.intake.limits import MAX_MODELS
 from livegraft.intake.names import check_not_misspelt, check_stated_columns, no_such_column, with_known_names
-from livegraft.intake.order import check_order, is_newest_first, needs_order_check
+from livegraft.intake.order import check_order, is_newest_first, is_sorted_by_stream, needs_order_check
 from livegraft.intake.settings import Settings
 from livegraft.intake.table import Table, table_of_columns, table_of_pieces, table_of_rows
 from livegraft.intake.times import read_times
 from livegraft.values import plain_array
 
-Purpose = Literal["learn", "predict", "forecast"]
+# A test is rows to predict, with labels to score the predictions by.
+Purpose = Literal["learn", "predict", "forecast", "test"]
 
 # For fewer bytes than this, setting up the columns takes longer than the dicts would.
 _SCANNED_BYTES = 4096
@@ -117,14 +118,17 @@ def _check_columns(table: Table, settings: Settings) -> None:
 def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, faults: Faults) -> Batch:
     times, schema = read_times(table, settings, schema, faults)
     streams = _names(table, settings.stream, faults) if settings.stream else None
-    has_ids = ID in table.columns and purpose != "forecast"
+    has_ids = ID in table.columns and purpose in ("learn", "predict")
     ids = [name or None for name in _names(table, ID, faults)] if has_ids else []
     label_only = None
     if any(ids):
         label_only = np.array([name is not None for name in ids]) & ~_has_inputs(table, settings)
         label_only &= purpose == "learn"
     labels = np.full(len(table), np.nan)
-    is_write, has_labels = purpose == "learn" or any(ids), purpose == "learn" and settings.target in table.columns
+    is_write, has_labels = (
+        purpose == "learn" or any(ids),
+        purpose in ("learn", "test") and settings.target in table.columns,
+    )
     if has_labels:
         for row in np.flatnonzero(~table.rows_with(settings.target))[: None if faults.skip else 1]:
             faults.add(table.numbers[row], settings.target, "the target is left out; send null for no label")
@@ -132,6 +136,11 @@ def _read(table: Table, settings: Settings, schema: Schema, purpose: Purpose, fa
         table = table.take(np.arange(len(table))[::-1])
         times, streams, ids = times[::-1].copy(), streams and streams[::-1], ids[::-1]
         label_only = None if label_only is None else label_only[::-1].copy()
+    if purpose == "learn" and settings.is_ordered and streams and is_sorted_by_stream(times, streams, label_only):
+        order = times.argsort(kind="stable")
+        table, times, streams = table.take(order), times[order], [streams[row] for row in order.tolist()]
+        ids = ids and [ids[row] for row in order.tolist()]
+        label_only = None if label_only is None else label_only[order]
     if has_labels:
         labels, schema = read_labels(table, settings, schema, faults)
     values, texts, schema = read_inputs(table, settings, schema, faults, grow=is_write)

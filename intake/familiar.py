@@ -24,7 +24,7 @@ from livegraft.intake.labels import default_label, with_stated_task
 from livegraft.intake.limits import MAX_FILE_COLUMNS, MAX_NAME_LENGTH, MAX_NAMED_VALUES
 from livegraft.intake.names import known_names, loosely
 from livegraft.intake.numerals import blank_missing
-from livegraft.intake.order import is_newest_first, needs_order_check
+from livegraft.intake.order import is_newest_first, is_sorted_by_stream, needs_order_check
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import TimeReader
 
@@ -195,6 +195,8 @@ class Familiar:
         if learns and needs_order_check(self._settings, self.given_schema, count):
             raise _News
         if grow and self._time and is_newest_first(times, streams, label_only):
+            raise _News
+        if learns and streams and self._time and is_sorted_by_stream(times, streams, label_only):
             raise _News
         numbers = _ONE_NUMBER.copy() if count == 1 else np.arange(1, count + 1)
         batch = Batch(self._schema, values, labels, times, numbers, streams, ids, label_only, self._default_label)

@@ -1,4 +1,6 @@
-"""The order of a batch's rows: newest first is turned round, and an order that would mislead is refused."""
+"""The order of a batch's rows: some orders are put right, and others that would mislead are refused."""
+
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +39,19 @@ def is_newest_first(
         return False
     steps = steps_in_time(times if label_only is None else np.where(label_only, np.nan, times), streams)
     return bool((steps < 0).sum() >= max(2, _STEPS_BACK_PER_STEP_FORWARD * (steps > 0).sum()))
+
+
+def is_sorted_by_stream(
+    times: NDArray[np.float64], streams: list[str] | None, label_only: NDArray[np.bool_] | None
+) -> bool:
+    """Each stream's whole history after another's. Learned so, a row would follow other streams' later labels."""
+    if streams is None or len(times) < 4 or not (times[1:] < times[:-1]).any() or np.isnan(times).any():
+        return False
+    runs = [stream for stream, _ in groupby(streams)]
+    is_grouped = 1 < len(set(runs)) == len(runs) <= len(times) / 2
+    return bool(
+        is_grouped and (label_only is None or not label_only.any()) and steps_in_time(times, streams).min() >= 0
+    )
 
 
 def needs_order_check(settings: Settings, schema: Schema, rows: int) -> bool:

@@ -166,16 +166,27 @@ def read_times(table: Table, settings: Settings, schema: Schema, faults: Faults)
 
 
 def format_times(
-    times: Iterable[float], settings: Settings, schema: Schema, *, periods_as_dates: bool = False
+    times: Iterable[float],
+    settings: Settings,
+    schema: Schema,
+    *,
+    periods_as_dates: bool = False,
+    second_passes: NDArray[np.bool_] | None = None,
 ) -> list[str | float | None]:
-    """Times as a reply gives them: numbers and periods as they were sent, dates in ISO 8601."""
+    """Times as a reply gives them: numbers and periods as they were sent, dates in ISO 8601.
+
+    `second_passes` marks the times that are in an hour which the clock repeats, and not in its first pass.
+    """
     schema = replace(schema, period=None) if periods_as_dates else schema
     seconds = times.tolist() if isinstance(times, np.ndarray) else list(times)
     texts = {time: _formatted(time, settings, schema) for time in set(seconds) if math.isfinite(time)}
-    return [texts.get(time) for time in seconds]
+    formatted = [texts.get(time) for time in seconds]
+    for row in () if second_passes is None else np.flatnonzero(second_passes).tolist():
+        formatted[row] = _formatted(seconds[row], settings, schema, fold=1)
+    return formatted
 
 
-def _formatted(seconds: float, settings: Settings, schema: Schema) -> str | float | None:
+def _formatted(seconds: float, settings: Settings, schema: Schema, fold: int = 0) -> str | float | None:
     if not schema.has_calendar:
         return _tidy(seconds)
     if not _FIRST_SECOND <= seconds <= _LAST_SECOND:
@@ -184,7 +195,7 @@ def _formatted(seconds: float, settings: Settings, schema: Schema) -> str | floa
     if schema.period and (period := spelt(moment, schema.period)) is not None:
         return period
     if schema.utc_offset is not None and (settings.timezone or schema.utc_offset == 0):
-        moment = moment.replace(tzinfo=ZoneInfo(settings.timezone) if settings.timezone else UTC)
+        moment = moment.replace(tzinfo=ZoneInfo(settings.timezone) if settings.timezone else UTC, fold=fold)
     if schema.time_form in _UNIX_UNITS:
         return _tidy(moment.timestamp() * _UNIX_UNITS[schema.time_form])
     return moment.isoformat()

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import FLOOR, Label, Step
 from livegraft.evolver.request import Methods
 from livegraft.evolver.rounds import run_round
 from livegraft.intake.batch import Batch
@@ -16,6 +18,7 @@ from livegraft.learner.answers import Answers
 from livegraft.learner.forecast_scores import ForecastScores
 from livegraft.learner.metrics import metrics
 from livegraft.learner.model import Model
+from livegraft.learner.track import Track
 
 # The search is asked whether it is due after at most this many rows.
 _STRIDE = 16
@@ -40,7 +43,7 @@ def backtest(
     progress: Callable[[int], None] = lambda rows: None,
     methods: Methods | None = None,
 ) -> Backtest:
-    """The summary leaves out the first tenth of the history. With `test`, it is still of the history."""
+    """The summary leaves out the first tenth of the history. With a `test` that has labels, it is of those."""
     if not len(history):
         raise Refused("there are no rows to backtest")
     model, tables, scored, known, done = Model(settings), [], [], 0, 0
@@ -57,13 +60,17 @@ def backtest(
     classes = history.schema.classes if history.schema.task == "classification" else None
     answers, labels = Answers(np.concatenate(tables)[steps], classes), np.concatenate(scored)
     measured = metrics(labels[len(labels) // 10 :], model.track.family)
+    tested = None
     if test is not None:
         while evolve and model.search_due:
             search_once(model, methods)
         answers = model.predict(replace(test, ids=None))
+        tested = metrics(_scored(model.track, test, answers), model.track.family)
     events = model.take_events()
     summary = {
-        **(measured or {"loss": None, "baseline_loss": None}),
+        **(tested or measured or {"loss": None, "baseline_loss": None}),
+        "scored": "test" if tested else "history",
+        **({"history": measured} if tested else {}),
         "rows": len(answers.table),
         "swaps": sum(event.get("cause") == "evolved" for event in events),
         "candidates": model.search.candidates,
@@ -71,6 +78,28 @@ def backtest(
         **({"forecast": forecasts.summary()} if forecasts else {}),
     }
     return Backtest(answers, summary, model, events)
+
+
+def _scored(track: Track, test: Batch, answers: Answers) -> Numbers:
+    """Entries for a test's labels. The baseline knows only the history: a stream's last label, or what is usual."""
+    steps, table, truths = track.steps_of(test), answers.table, test.labels
+    labels = np.full((len(test), Label.WIDTH), np.nan)
+    labels[:, Label.WEIGHT] = 1 if test.weights is None else np.nan_to_num(test.weights, nan=1)
+    if not track.scales.target.is_known:
+        return labels
+    if answers.classes is None:
+        baselines = steps[:, Step.LAST if track.scales.is_ordered else Step.LEVEL]
+        labels[:, [Label.LOSS, Label.BASELINE_LOSS]] = (
+            np.column_stack([table[:, 0], baselines]) - truths[:, None]
+        ) ** 2
+        labels[:, Label.IS_HIT] = (table[:, 1] <= truths) & (truths <= table[:, 2])
+    else:
+        counts = track.scoring.successions.sum(axis=0) + 1
+        given = (table * (truths[:, None] == np.arange(table.shape[1]))).sum(axis=1)
+        usual = (truths[:, None] == np.arange(len(counts))) @ counts / counts.sum()
+        labels[:, [Label.LOSS, Label.BASELINE_LOSS]] = -np.log(np.maximum(np.column_stack([given, usual]), FLOOR))
+        labels[:, Label.IS_HIT] = table.argmax(axis=1) == truths
+    return labels[~np.isnan(truths)]
 
 
 def run_through(

@@ -40,12 +40,12 @@ class Excerpt(NamedTuple):
         positions = _fullest(np.flatnonzero(is_chosen[stream_indexes]) + oldest, labels[:, Label.POSITION])
         labels = labels[np.isin(labels[:, Label.POSITION].astype(int), positions, kind="table")]
         places = np.searchsorted(positions, labels[:, Label.POSITION])
-        steps = self._steps_at(positions)
+        steps = self.steps_at(positions)
         steps[:, Step.STREAM_INDEX] = np.cumsum(is_chosen)[stream_indexes[positions - oldest]]
         labels[:, Label.STREAM_INDEX] = steps[places, Step.STREAM_INDEX]
         return steps, labels
 
-    def _steps_at(self, positions: NDArray[np.intp]) -> Numbers:
+    def steps_at(self, positions: NDArray[np.intp]) -> Numbers:
         ends = np.searchsorted(positions, [part[-1, Step.POSITION] + 1 for part in self.steps])
         wanted = zip(self.steps, np.split(positions, ends[:-1]), strict=True)
         return joined([part[own - int(part[0, Step.POSITION])] for part, own in wanted], Step.VALUES)
@@ -89,7 +89,7 @@ def hastened(steps: Numbers, labels: Numbers, delay: int, is_even: bool) -> Numb
         return labels
     positions = np.ascontiguousarray(steps[:, Step.POSITION])
     places = np.searchsorted(positions, labels[:, Label.POSITION])
-    latest = max(_LATEST, (delay + 1) * int(steps[:, Step.STREAM_INDEX].max()) if delay else 0)
+    latest = max(_LATEST, (delay + 1) * int(steps[:, Step.STREAM_INDEX].max()))
     lateness = np.searchsorted(positions, labels[:, Label.ARRIVAL]) - places
     wanted = np.minimum(int(np.median(lateness)) if is_even else lateness, latest)
     arrivals = positions.take(places + wanted - 1, mode="clip") + 1

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Step
@@ -30,6 +31,8 @@ class Forecast(NamedTuple):
     times: Numbers
     horizons: list[int]
     answers: Answers
+    # Whether each time is the second of two that the wall clock shows alike.
+    second_passes: NDArray[np.bool_]
 
 
 def forecast(
@@ -54,7 +57,9 @@ def forecast(
         own[:] = answers if track.line.classes else track.with_bounds(taken, answers, wanted)
         aheads = (taken[:, Step.SLOT] - track.line.streams[stream_indexes, Stream.SLOT]).astype(np.intp)
         # The next step is a plain prediction, and so is every row that is independent of the one before.
-        later = np.flatnonzero((aheads > 1) & track.scales.is_ordered & track.scales.target.is_known)
+        later = np.flatnonzero(
+            (aheads > 1) & (stream_indexes > 0) & track.scales.is_ordered & track.scales.target.is_known
+        )
         if not len(later):
             continue
         blends = calibration.blends(track, lineage, aheads.max(), future.held)
@@ -63,7 +68,7 @@ def forecast(
         else:
             own[later] = _numbers(track, blends, taken[later], own[later], aheads[later], wanted)
     asked = np.argsort(future.places)
-    names = [track.stream_index.names[stream_index] for stream_index in future.stream_indexes[asked].tolist()]
+    names: list[str | None] = [future.names[row] for row in asked.tolist()]
     return names, future.times[asked], future.horizons[asked].tolist(), table[asked]
 
 

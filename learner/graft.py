@@ -9,8 +9,9 @@ from livegraft.builder.entries import Label
 from livegraft.builder.errors import SpecError
 from livegraft.builder.history import blank_history
 from livegraft.builder.network import Network
-from livegraft.evolver.challenger import Challenger, readout_from_tree
+from livegraft.evolver.challenger import Challenger, Replayed, readout_from_tree
 from livegraft.intake.errors import Refused
+from livegraft.learner.recalibration import Recalibration
 from livegraft.learner.ring import enlarged
 from livegraft.learner.track import Track
 
@@ -33,6 +34,9 @@ class Graft:
         first = min(log.labels.find(Label.ARRIVAL, challenger.warm_from + 1), challenger.labels_known)
         self._origins = log.steps.cursor(challenger.warm_from), log.labels.cursor(first)
         self._history = blank_history(0, 1)
+        self._mark, self._awaited_from = log.mark, track.awaited_from
+        self._excerpt = log.excerpt(int(challenger.replayed[:, Replayed.POSITION].min(initial=track.rows)))
+        self._scoring = track.scoring._replace(support=track.support._replace(seen=track.support.seen.copy()))
 
     def catch_up(self) -> int:
         """Follows the log to where it is now. Returns how many rows have come since."""
@@ -41,10 +45,16 @@ class Graft:
         awaited_from, (steps_end, labels_end), shape = track.awaited_from, track.log.mark, track.history.shape
         if shape != self._history.shape:
             self._begin(*shape[:2])
+            self._follow_to(*self._mark, self._awaited_from)
+            replayed = self.challenger.replayed
+            self.recalibration = Recalibration.of(self.engine, self._history, replayed, self._excerpt, self._scoring)
+        self._follow_to(steps_end, labels_end, awaited_from)
+        return track.rows - steps_end
+
+    def _follow_to(self, steps_end: int, labels_end: int, awaited_from: int) -> None:
         self._reserve(steps_end - awaited_from, labels_end)
         while self._steps.index < steps_end or self._labels.index < labels_end or len(self._early):
             self._follow(steps_end, labels_end)
-        return track.rows - steps_end
 
     def _begin(self, stream_count: int, depth: int) -> None:
         """Again if the model has grown meanwhile, since that can change how far back a lag sees."""

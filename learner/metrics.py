@@ -26,18 +26,35 @@ def recent_labels(ledger: Ledger, streams: int) -> Numbers:
     return ledger.sample(max(RECENT_LABELS, _LABELS_A_STREAM * streams), _SAMPLE, 0)
 
 
+def most_recent(labels: Numbers, streams: int) -> Numbers:
+    """As `recent_labels`, of an array."""
+    newest = labels[-max(RECENT_LABELS, _LABELS_A_STREAM * streams) :]
+    return newest[:: len(newest) // _SAMPLE | 1].copy()
+
+
+def comparable(labels: Numbers) -> Numbers:
+    """Those that both the model and the baseline answered. The baseline has nothing for a stream's first row."""
+    labels = labels[~np.isnan(labels[:, Label.LOSS]) & (labels[:, Label.WEIGHT] > 0)]
+    has_baseline = ~np.isnan(labels[:, Label.BASELINE_LOSS])
+    return labels[has_baseline] if has_baseline.any() else labels
+
+
 def losses(labels: Numbers, family: Family) -> dict[str, float | None]:
-    return {
-        "loss": finite(family.mean_loss(labels[:, Label.LOSS])),
-        "baseline_loss": finite(family.mean_loss(labels[:, Label.BASELINE_LOSS])),
-    }
+    labels = comparable(labels)
+    fields = {"loss": Label.LOSS, "baseline_loss": Label.BASELINE_LOSS}
+    return {name: finite(family.reported(_mean(labels, field))) for name, field in fields.items()}
+
+
+def _mean(labels: Numbers, field: int) -> float:
+    weights = labels[:, Label.WEIGHT]
+    return float(labels[:, field] @ (weights / weights.sum())) if len(labels) else math.nan
 
 
 def metrics(labels: Numbers, family: Family) -> dict[str, Any] | None:
-    labels = labels[~np.isnan(labels[:, Label.LOSS])]
+    labels = comparable(labels)
     if not len(labels):
         return None
-    share = finite(labels[:, Label.IS_HIT].mean())
+    share = finite(min(_mean(labels, Label.IS_HIT), 1.0))
     return {"metric": family.metric, family.hit_rate: share, **losses(labels, family), "rows": len(labels)}
 
 
@@ -73,6 +90,7 @@ class Curve:
         # The log may have dropped the first labels of a long point.
         groups = labels[len(labels) % count :].reshape(count, -1, Label.WIDTH)
         both = groups[:, :, [Label.LOSS, Label.BASELINE_LOSS]]
+        both[np.isnan(both).any(axis=2)] = np.nan
         counts = (~np.isnan(both)).sum(axis=1)
         means = np.nansum(both, axis=1) / np.where(counts, counts, np.nan)
         return list(zip(groups[:, -1, Label.ARRIVAL].astype(int).tolist(), *means.T.tolist(), strict=True))

@@ -30,6 +30,7 @@ from livegraft.learner.answers import USUAL, Answers, Asked, answers_of
 from livegraft.learner.drift import Watcher
 from livegraft.learner.forecast import Forecast, forecast
 from livegraft.learner.forecasting.calibration import Calibration
+from livegraft.learner.forecasting.future import second_passes
 from livegraft.learner.graft import Graft
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
@@ -137,7 +138,9 @@ class Model(State):
             self.track, steps, streams, rows, fill, asked, self.lineage, self._calibration
         )
         shown = [name if self.settings.stream else None for name in names]
-        return Forecast(shown, times, horizons, answers_of([table], self.schema, asked))
+        return Forecast(
+            shown, times, horizons, answers_of([table], self.schema, asked), second_passes(self.track, names, times)
+        )
 
     def _begin(self, batch: Batch, plan: Plan | None, arrival: Arrival | None) -> None:
         self.history.add(batch, plan.roles if plan else None, arrival)

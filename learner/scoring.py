@@ -5,34 +5,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegraft.builder.compiled import Numbers, bounded, constants, inline, kernel
-from livegraft.builder.entries import FLOOR, Label, Step
+from livegraft.builder.compiled import Numbers, bounded, constants, inline, kernel, routine
+from livegraft.builder.entries import FLOOR, NOBODY, Label, Step
+from livegraft.builder.scales import Target
 from livegraft.learner.drift import watch
 from livegraft.learner.intervals import (
-    COUNT,
-    SIZE,
-    USUAL,
+    MAX_MISS,
     USUAL_COVERAGE,
+    Case,
+    Errors,
     Intervals,
-    bands,
-    expected_error,
+    describe_case,
     learn_error,
-    reach,
+    quantile,
+    tail_chance,
 )
 from livegraft.learner.ring import at
-from livegraft.learner.support import Support, confine, note_label
+from livegraft.learner.support import Support, bounds_of, confine, note_label, within
 
-_MAX_MISS = 1e150
 # Its multiples fall in step with no season.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @constants
 class Served:
-    """A served answer is a row of float64: these, then a number and its bounds, or each class's chance."""
+    """A served answer is a row of float64: a Case, these, then a number and its bounds, or each class's chance."""
 
-    # STALE is the share of its error that the swaps since would have saved.
-    BASELINE, EXPECTED, MARGIN, LEVEL, PHASE, STALE, ANSWER = range(7)
+    # The interval of the usual coverage is the one that is scored. It IS_STALE if a swap has come since.
+    BASELINE, IS_STALE, LOWER, UPPER, ANSWER = range(Case.WIDTH, Case.WIDTH + 5)
 
 
 class Scoring(NamedTuple):
@@ -42,48 +42,45 @@ class Scoring(NamedTuple):
     # [previous class plus one, class]: how often each has followed each, for the baseline.
     successions: Numbers
     watcher: Numbers
-    classes: int
+    target: Target
     time_step: float
     is_ordered: bool
 
 
 @inline
-def _bound(scoring: Scoring, step: Numbers, value: float, spans: float, bounds: Numbers) -> tuple[float, int, int]:
-    level, phase = bands(step, value, scoring.time_step)
-    stream_index = bounded(step[Step.STREAM_INDEX], len(scoring.intervals.errors))
-    # The caps also keep the compiler from fusing these steps, which each caller would do in its own way.
-    expected = min(expected_error(scoring.intervals, stream_index, value, level, phase), _MAX_MISS)
-    margin = min(spans * expected, _MAX_MISS)
-    bounds[0], bounds[1], bounds[2] = value, value - margin, value + margin
-    confine(scoring.support, bounds[:3])
-    return expected, level, phase
+def _describe(scoring: Scoring, step: Numbers, value: float, case: Numbers) -> None:
+    low, high = bounds_of(scoring.support)
+    case[Case.VALUE] = within(value, low, high)
+    describe_case(scoring.intervals, scoring.target, scoring.time_step, low, high, step, case)
 
 
-@inline
-def _spread(scoring: Scoring, value: float, expected: float, chances: Numbers, row: Numbers) -> None:
-    row[0] = value
-    for index in range(len(chances)):
-        margin = min(reach(scoring.intervals, abs(2 * chances[index] - 1)) * expected, _MAX_MISS)
-        row[1 + index] = value + math.copysign(margin, chances[index] - 0.5)
-    confine(scoring.support, row)
+@routine
+def _show(scoring: Scoring, case: Numbers, coverage: float, levels: Numbers, shown: Numbers) -> None:
+    """Writes the mean, the interval and a quantile for each level."""
+    low, high = bounds_of(scoring.support)
+    shown[0] = case[Case.VALUE]
+    for column in range(1, 3 + len(levels)):
+        chance = 0.5 + (column - 1.5) * coverage if column < 3 else levels[column - 3]
+        shown[column] = quantile(scoring.intervals, low, high, case, chance)
+    confine(scoring.support, shown)
 
 
 @kernel
-def with_bounds(scoring: Scoring, steps: Numbers, answers: Numbers, chances: Numbers) -> Numbers:
+def with_bounds(scoring: Scoring, steps: Numbers, answers: Numbers, coverage: float, levels: Numbers) -> Numbers:
     """For numbers that will not be scored."""
-    table = np.empty((len(steps), 1 + len(chances)))
+    table, case = np.empty((len(steps), 3 + len(levels))), np.empty(Case.WIDTH)
     for t in range(len(steps)):
-        expected = _bound(scoring, steps[t], answers[t, 0], 0.0, table[t])[0]
-        _spread(scoring, answers[t, 0], expected, chances, table[t])
+        _describe(scoring, steps[t], answers[t, 0], case)
+        _show(scoring, case, coverage, levels, table[t])
     return table
 
 
 @kernel
-def quantiles_of(scoring: Scoring, served: Numbers, chances: Numbers) -> Numbers:
-    """Numbers as they were served, and then their quantiles."""
-    table = np.empty((len(served), 1 + len(chances)))
+def with_quantiles(scoring: Scoring, served: Numbers, levels: Numbers) -> Numbers:
+    """Numbers and their intervals as they were served, and then their quantiles."""
+    table = np.empty((len(served), 3 + len(levels)))
     for t in range(len(served)):
-        _spread(scoring, served[t, Served.ANSWER], served[t, Served.EXPECTED], chances, table[t])
+        _show(scoring, served[t], USUAL_COVERAGE, levels, table[t])
         for column in range(3):
             table[t, column] = served[t, Served.ANSWER + column]
     return table
@@ -92,64 +89,67 @@ def quantiles_of(scoring: Scoring, served: Numbers, chances: Numbers) -> Numbers
 @inline
 def _keep(scoring: Scoring, step: Numbers, answer: Numbers, coverage: float, shown: Numbers) -> None:
     served = at(scoring.served, step[Step.POSITION])
-    if scoring.classes:
+    if scoring.target.classes:
         served[Served.BASELINE] = step[Step.LAST] + 1 if scoring.is_ordered else 0
         for label in range(len(shown)):
             shown[label] = answer[label]
     else:
         served[Served.BASELINE] = step[Step.LAST] if scoring.is_ordered else step[Step.LEVEL]
-        spans = reach(scoring.intervals, coverage)
-        expected, served[Served.LEVEL], served[Served.PHASE] = _bound(scoring, step, answer[0], spans, shown)
-        usual = spans if coverage == USUAL_COVERAGE else reach(scoring.intervals, USUAL_COVERAGE)
-        served[Served.EXPECTED], served[Served.MARGIN], served[Served.STALE] = expected, usual * expected, 0
+        _describe(scoring, step, answer[0], served)
+        _show(scoring, served, USUAL_COVERAGE, answer[:0], shown)
+        served[Served.LOWER], served[Served.UPPER], served[Served.IS_STALE] = shown[1], shown[2], 0
+        if coverage != USUAL_COVERAGE:
+            _show(scoring, served, coverage, answer[:0], shown)
     for cell in range(len(served) - Served.ANSWER):
         served[Served.ANSWER + cell] = shown[cell] if cell < len(shown) else 0
 
 
 @inline
 def _score_class(scoring: Scoring, served: Numbers, label: Numbers) -> float:
-    counts, truth = scoring.successions, label[Label.VALUE]
+    counts, truth, classes = scoring.successions, label[Label.VALUE], scoring.target.classes
     row, given = counts[bounded(served[Served.BASELINE], len(counts))], 0.0
-    if 0 <= truth < scoring.classes:
+    if 0 <= truth < classes:
         given, total = served[Served.ANSWER + int(truth)], 1.0
         for count in row:
             total += count
         label[Label.BASELINE_LOSS] = -math.log(max((row[int(truth)] + 1 / len(row)) / total, FLOOR))
         row[int(truth)] += 1
-    label[Label.LOSS], label[Label.IS_HIT] = -math.log(max(given, FLOOR)), 1
-    for other in range(scoring.classes):
-        label[Label.IS_HIT] *= served[Served.ANSWER + other] <= given
+    label[Label.LOSS], label[Label.IS_HIT], label[Label.CHANCE] = -math.log(max(given, FLOOR)), 1, 0
+    for other in range(classes):
+        is_as_unlikely = served[Served.ANSWER + other] <= given
+        label[Label.IS_HIT] *= is_as_unlikely
+        label[Label.CHANCE] += served[Served.ANSWER + other] * is_as_unlikely
     return float(label[Label.LOSS])
 
 
 @inline
 def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     """Returns the error over the stream's usual one."""
-    intervals, value = scoring.intervals, served[Served.ANSWER]
+    intervals, truth, (low, high) = scoring.intervals, label[Label.VALUE], bounds_of(scoring.support)
     stream_index = bounded(label[Label.STREAM_INDEX], len(intervals.errors))
-    miss = min(abs(label[Label.VALUE] - value), _MAX_MISS)
-    label[Label.LOSS], label[Label.MARGIN] = miss**2, served[Served.MARGIN]
-    label[Label.IS_HIT] = miss <= served[Served.MARGIN]
+    miss = min(abs(truth - served[Served.ANSWER]), MAX_MISS)
+    label[Label.LOSS], label[Label.CHANCE] = miss**2, tail_chance(intervals, low, high, served, truth)
+    label[Label.LOWER], label[Label.UPPER] = served[Served.LOWER], served[Served.UPPER]
+    label[Label.IS_HIT] = served[Served.LOWER] <= truth <= served[Served.UPPER]
     if not math.isnan(served[Served.BASELINE]):
-        label[Label.BASELINE_LOSS] = min(abs(label[Label.VALUE] - served[Served.BASELINE]), _MAX_MISS) ** 2
-    level = bounded(served[Served.LEVEL], len(intervals.factors))
-    phase = bounded(served[Served.PHASE], len(intervals.factors))
-    left = 1 - served[Served.STALE]
-    learn_error(intervals, stream_index, value, level, phase, left * served[Served.EXPECTED], left * miss)
+        label[Label.BASELINE_LOSS] = min(abs(truth - served[Served.BASELINE]), MAX_MISS) ** 2
+    if not served[Served.IS_STALE]:
+        learn_error(intervals, stream_index, low, high, served, truth)
+    if stream_index == NOBODY:
+        return 1.0
     own = intervals.errors[stream_index]
-    ratio = min(miss / own[USUAL], 1e3) if own[USUAL] > 0 else 1.0
-    is_settled = own[COUNT] > 8 and own[USUAL] > 0
-    own[USUAL] += max(0.002, 2 / (own[COUNT] + 1)) * ((min(miss, 20 * own[USUAL]) if is_settled else miss) - own[USUAL])
-    note_label(scoring.support, label[Label.VALUE])
-    return ratio if is_settled else 1.0
+    own[Errors.SLOT] = max(own[Errors.SLOT], label[Label.SLOT])
+    return _over_usual(own, miss)
 
 
-def expect_less(scoring: Scoring, loss_before: float, loss_after: float) -> None:
-    """After a swap that gained this much on held-back rows. The next labels may be for the old network's answers."""
-    if 0 < loss_after < loss_before < math.inf and not scoring.classes:
-        left, stale = loss_after / loss_before, scoring.served[:, Served.STALE]
-        scoring.intervals.errors[:, SIZE] *= left
-        stale[:] = 1 - left * (1 - stale)
+@inline
+def _over_usual(own: Numbers, miss: float) -> float:
+    """Also follows the usual error."""
+    own[Errors.USUAL_COUNT] += 1
+    usual, count = own[Errors.USUAL], own[Errors.USUAL_COUNT]
+    is_settled = count > 8 and usual > 0
+    own[Errors.USUAL] += max(0.002, 2 / (count + 1)) * ((min(miss, 20 * usual) if is_settled else miss) - usual)
+    return min(miss / usual, 1e3) if is_settled else 1.0
 
 
 @inline
@@ -160,23 +160,30 @@ def _is_watched(label: Numbers) -> bool:
     return bool(label[Label.POSITION] * _GOLDEN_RATIO % 1 * one_in < 1)
 
 
+@inline
+def _score_label(scoring: Scoring, label: Numbers) -> bool:
+    """Returns whether it showed a drift."""
+    served, is_drift = at(scoring.served, label[Label.POSITION]), False
+    for field in range(Label.LOSS, Label.WIDTH):
+        label[field] = math.nan
+    if not math.isnan(served[Served.ANSWER]):
+        if scoring.target.classes:
+            loss, is_watched = _score_class(scoring, served, label), True
+        else:
+            loss, is_watched = _score_number(scoring, served, label), _is_watched(label)
+        is_drift = scoring.is_ordered and is_watched and watch(scoring.watcher, loss, label)
+    note_label(scoring.support, label[Label.VALUE])
+    return is_drift
+
+
 @kernel
 def score(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers, coverage: float) -> tuple[Numbers, int]:
     """Fills in the labels' losses. Returns the answers as they are shown, and how many drifts were found."""
-    table = np.empty((len(steps), scoring.classes or 3))
+    table = np.empty((len(steps), scoring.target.classes or 3))
     t = arrived = drifts = 0
     while t < len(steps) or arrived < len(labels):
         if t == len(steps) or (arrived < len(labels) and labels[arrived, Label.ARRIVAL] <= steps[t, Step.POSITION]):
-            label, served = labels[arrived], at(scoring.served, labels[arrived, Label.POSITION])
-            label[Label.LOSS] = label[Label.BASELINE_LOSS] = label[Label.MARGIN] = label[Label.IS_HIT] = math.nan
-            if not math.isnan(served[Served.ANSWER]):
-                if scoring.classes:
-                    loss, is_watched = _score_class(scoring, served, label), True
-                else:
-                    loss, is_watched = _score_number(scoring, served, label), _is_watched(label)
-                drifts += scoring.is_ordered and is_watched and watch(scoring.watcher, loss, label)
-            elif not scoring.classes:
-                note_label(scoring.support, label[Label.VALUE])
+            drifts += _score_label(scoring, labels[arrived])
             arrived += 1
         else:
             _keep(scoring, steps[t], answers[t], coverage, table[t])

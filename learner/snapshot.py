@@ -36,7 +36,7 @@ from livegraft.learner.ring import between, ring_from, room_for
 from livegraft.learner.search import Search
 from livegraft.learner.state import State
 from livegraft.learner.stream_index import StreamIndex
-from livegraft.learner.timeline import Clock, Stream, Ticket
+from livegraft.learner.timeline import Counter, Stream, Ticket
 from livegraft.learner.track import Track
 from livegraft.learner.trees import array_of, fill, require, whole_numbers
 
@@ -66,6 +66,9 @@ def to_tree(model: State, rows: int | None = None) -> dict[str, Any]:
         "readout": readout_to_tree(engine.readout),
         "by_stream": {name: array[:used].copy() for name, array in _by_stream(track).items()},
         "shared": {name: array.copy() for name, array in _shared(track).items()},
+        "reliance": track.scoring.intervals.reliance.copy(),
+        "replayed": track.replayed,
+        "swapped_at": track.swapped_at,
         "tickets": between(track.line.tickets, *awaited),
         "kept": between(engine.kept, *awaited),
         "served": between(track.scoring.served, *answered),
@@ -97,7 +100,7 @@ def from_tree(tree: Any, make: Callable[[Settings], Restored], shelf: Shelf | No
         _load_rings(model, tree)
         _load_past(model, tree)
         require(model.history.rows_before + model.history.rows == model.rows, "the history's length")
-        model.history.labels_before = max(durable.labels - model.labels, 0)
+        model.history.labels_before = max(durable.labels - model.track.labels_taken, 0)
     return model
 
 
@@ -123,11 +126,12 @@ def _by_stream(track: Track) -> dict[str, Any]:
 def _shared(track: Track) -> dict[str, Any]:
     scoring = track.scoring
     return {
-        "clock": track.line.clock,
+        "counters": track.line.counters,
+        "timestamp": track.line.timestamp,
         "firsts": track.line.firsts,
         "tables": track.engine.frame.tables,
         "factors": scoring.intervals.factors,
-        "histogram": scoring.intervals.histogram,
+        "histograms": scoring.intervals.histograms,
         "support": scoring.support.seen,
         "successions": scoring.successions,
         "watcher": scoring.watcher,
@@ -177,24 +181,30 @@ def _check_labels(labels: Numbers, schema: Schema) -> None:
 
 def _load_rows(model: State, tree: Any) -> None:
     track, schema = model.track, model.schema
-    if "support" not in tree["shared"]:
-        for labels in tree["log"]["labels"]:
-            track.support.note(array_of(labels, np.float64, (None, None))[:, Label.VALUE])
-        tree["shared"]["support"] = track.support.seen.copy()
     for part, arrays in (("by_stream", _by_stream(track)), ("shared", _shared(track))):
         for name, array in arrays.items():
             fill(array, tree[part][name])
-    frame, streams, clock = track.engine.frame, track.line.streams, track.line.clock
+    frame, streams, counters = track.engine.frame, track.line.streams, track.line.counters
     require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
     require(not np.isnan(track.scoring.watcher).any(), "the drift watcher")
-    whole_numbers(track.scoring.watcher[[Watcher.ONSET, Watcher.DRIFT]], clock[Clock.ROWS] + 1)
+    whole_numbers(track.scoring.watcher[[Watcher.ONSET, Watcher.DRIFT]], counters[Counter.ROWS] + 1)
     is_open = np.array([name is not None for name in track.stream_index.names])
     require(((streams[:, Stream.AGE] >= 1) == is_open).all() and not streams[~is_open].any(), "a stream")
     classes = None if schema.task == "regression" else len(schema.classes)
     track.log = Log.from_tree(tree["log"], len(streams), len(schema.columns), classes)
-    require((clock[Clock.ROWS], clock[Clock.LABELS]) == track.log.mark, "the count of rows")
-    require(clock.min() >= 0 and clock[Clock.BORN] <= track.labels and clock[Clock.WILD] < 2**50, "a count")
-    track.awaited_from = int(clock[Clock.OLDEST])
+    require((counters[Counter.ROWS], counters[Counter.LABELS]) == track.log.mark, "the count of rows")
+    require(
+        counters.min() >= 0 and counters[Counter.BORN] <= track.labels and counters[Counter.WILD] < 2**50, "a count"
+    )
+    track.awaited_from = int(counters[Counter.OLDEST])
+    require(counters[Counter.HELD] <= track.rows - track.awaited_from, "the count of held labels")
+    track.replayed, track.swapped_at = (
+        array_of(tree["replayed"], np.float64, (None, Label.WIDTH)),
+        int(tree["swapped_at"]),
+    )
+    require(classes or not (track.replayed[:, Label.WEIGHT : Label.LOWER] < 0).any(), "a loss")
+    intervals = track.scoring.intervals._replace(reliance=array_of(tree["reliance"], np.float64, (None,)))
+    track.scoring = track.scoring._replace(intervals=intervals)
 
 
 def _load_rings(model: State, tree: Any) -> None:

@@ -19,10 +19,9 @@ from livegraft.intake.errors import Refused
 from livegraft.learner.excerpt import WINDOW_LABELS, hastened
 from livegraft.learner.graft import Graft, is_sound
 from livegraft.learner.lineage import Lineage
-from livegraft.learner.metrics import metrics, recent_labels
+from livegraft.learner.metrics import metrics
 from livegraft.learner.scaling import without_labels, without_old_ranges
-from livegraft.learner.scoring import expect_less
-from livegraft.learner.timeline import Clock
+from livegraft.learner.timeline import Counter
 from livegraft.learner.track import Track
 
 # Steps and labels from a swap to the first check of the new network.
@@ -47,7 +46,8 @@ def window_of(
 def cleaned(track: Track, scales: Scales) -> Callable[[Numbers, Numbers], tuple[Numbers, Numbers]]:
     """Quick. What it returns makes steps and labels fit to learn from."""
     line, readout, streams = track.line, track.engine.readout, max(len(track.stream_index.of_name), 1)
-    jumped_at, longest_run = int(line.clock[Clock.JUMPED]), longest_believed(readout.repeats, readout.least_patience)
+    jumped_at = int(line.counters[Counter.JUMPED])
+    longest_run = longest_believed(readout.repeats, readout.least_patience)
 
     def clean(rows: Numbers, labels: Numbers) -> tuple[Numbers, Numbers]:
         rows, labels = without_old_ranges(rows, labels, scales, jumped_at)
@@ -64,7 +64,7 @@ def planned(
     track: Track, window: Callable[[], Window], subnets: Iterable[Subnet], cause: str
 ) -> Callable[[], Challenger]:
     """Quick. What it returns is slow, and may run in any thread."""
-    recent = metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.family)
+    recent = metrics(track.live_labels(), track.family)
     loss_before = recent["loss"] if recent and recent["loss"] is not None else math.nan
 
     def challenger() -> Challenger:
@@ -105,8 +105,8 @@ def commit(track: Track, lineage: Lineage, graft: Graft, inherits: bool = True) 
         graft.engine.inherit(track.engine)
     event = lineage.record(track.engine.network.subnets, graft.challenger, track.rows, track.labels)
     track.install(graft.engine)
-    if graft.challenger.cause == "evolved":
-        expect_less(track.scoring, graft.challenger.loss_before, graft.challenger.loss_after)
-    clock = track.line.clock
-    clock[Clock.NEXT_CHECK] = min(clock[Clock.NEXT_CHECK], track.rows + track.labels + _FIRST_CHECK)
+    track.scoring = graft.recalibration.applied(track.scoring)
+    track.replayed, track.swapped_at = graft.recalibration.labels, track.rows
+    counters = track.line.counters
+    counters[Counter.NEXT_CHECK] = min(counters[Counter.NEXT_CHECK], track.rows + track.labels + _FIRST_CHECK)
     return event

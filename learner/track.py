@@ -1,17 +1,19 @@
 """The path of a row through a model: timeline, engine, scoring, log. It keeps their arrays in step."""
 
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
+from livegraft.builder.calendar import holiday_code
 from livegraft.builder.columns import category_code
 from livegraft.builder.compiled import Indexes, Numbers
 from livegraft.builder.direct import direct
 from livegraft.builder.engine import Engine
-from livegraft.builder.entries import NOBODY
+from livegraft.builder.entries import NOBODY, Label, Step
 from livegraft.builder.families import Family, family_of
-from livegraft.builder.history import blank_history, resized_history
+from livegraft.builder.history import blank_history, record_labels, resized_history
 from livegraft.builder.network import Network
 from livegraft.builder.readout import blank_readout
 from livegraft.builder.scales import Scales
@@ -22,18 +24,32 @@ from livegraft.learner.answers import Asked
 from livegraft.learner.drift import Watcher
 from livegraft.learner.intervals import blank_intervals
 from livegraft.learner.log import Log
+from livegraft.learner.metrics import recent_labels
 from livegraft.learner.ring import enlarged, room_for
 from livegraft.learner.scaling import expected_ranges
-from livegraft.learner.scoring import Scoring, Served, quantiles_of, score, with_bounds
+from livegraft.learner.schedule import Schedule, Schedules
+from livegraft.learner.scoring import Scoring, Served, score, with_bounds, with_quantiles
 from livegraft.learner.stream_index import StreamIndex
 from livegraft.learner.support import Support
-from livegraft.learner.timeline import ADVANCES, AWAITS, Clock, Stream, Ticket, Timeline, advance, describe
+from livegraft.learner.timeline import (
+    ADVANCES,
+    AWAITS,
+    Counter,
+    Stream,
+    Ticket,
+    Timeline,
+    advance,
+    describe,
+    held_entries,
+)
 
 DEFAULT_LABEL_WINDOW = 200_000
 # Slots of label history: for all streams together, and the least and most for one.
 _HISTORY_SLOTS, _MIN_DEPTH, _MAX_DEPTH = 1 << 21, 256, 1 << 14
 # This share of the streams, those seen longest ago, is evicted at once when there is no stream index left.
 _EVICTED = 1 / 64
+
+_NO_LEVELS = np.empty(0)
 
 _describe, _advance = direct(describe), direct(advance)
 _with_bounds, _score = direct(with_bounds), direct(score)
@@ -47,13 +63,14 @@ class Track:
         self.engine = Engine(Network((), scales), readout, stream_indexes, 1)
         self.history = self._history_room = blank_history(stream_indexes, _MAX_DEPTH)
         pasts = list(settings.columns.values()).count("past")
-        clock = np.zeros(Clock.WIDTH, np.int64)
-        clock[Clock.NEXT_WILD] = 1
+        counters = np.zeros(Counter.WIDTH, np.int64)
+        counters[Counter.NEXT_WILD] = 1
         self.line = Timeline(
             streams=np.zeros((stream_indexes, Stream.WIDTH)),
             known=np.empty((stream_indexes, 0)),
             tickets=np.zeros((1, Ticket.PAST + pasts)),
-            clock=clock,
+            counters=counters,
+            timestamp=np.full(1, np.nan),
             pasts=np.empty(0, np.int32),
             limits=np.empty((2, 1)),
             firsts=np.full(1, np.nan),
@@ -65,9 +82,15 @@ class Track:
         )
         served, watcher = np.zeros((1, Served.ANSWER + 3)), np.zeros(Watcher.WIDTH)
         intervals, support = blank_intervals(stream_indexes), Support.blank(settings.bounds)
-        self.scoring = Scoring(served, intervals, support, np.zeros((1, 0)), watcher, 0, 0.0, settings.is_ordered)
-        # As the clock has it, but only once the log has caught up, so that another thread may read it.
+        self.scoring = Scoring(
+            served, intervals, support, np.zeros((1, 0)), watcher, scales.target, 0.0, settings.is_ordered
+        )
+        # As the timeline has it, but only once the log has caught up, so that another thread may read it.
         self.awaited_from = 0
+        # Labels as the live network scored them in its replay, and the position from which it has served.
+        self.replayed, self.swapped_at = np.empty((0, Label.WIDTH)), 0
+        self.country, self.zone = settings.country, ZoneInfo(settings.timezone) if settings.timezone else None
+        self._schedules = Schedules(settings.country)
         self.install(self.engine)
 
     @property
@@ -86,9 +109,35 @@ class Track:
     def labels(self) -> int:
         return self.log.mark[1]
 
+    @property
+    def labels_taken(self) -> int:
+        """With those that are held until their timestamp ends."""
+        return self.labels + self.line.counters.item(Counter.HELD)
+
+    @property
+    def schedule(self) -> Schedule:
+        streams = len(self.stream_index.of_name)
+        return self._schedules.of(self.log.steps, streams, self.line.step, self.schema.has_calendar)
+
+    def distances(self, steps: Numbers) -> Numbers:
+        """From the newest known label of each step's stream, in steps that can have rows. Infinite if it has none."""
+        streams = self.line.streams[steps[:, Step.STREAM_INDEX].astype(np.intp)]
+        slots = np.where(streams[:, Stream.LABELS] > 0, steps[:, Step.SLOT] - streams[:, Stream.LAST_SLOT], np.inf)
+        return self.schedule.distances(steps[:, Step.TIME], slots) if self.line.step and (slots > 1).any() else slots
+
+    def held_labels(self) -> Numbers:
+        """The entries of those that are known, and will be logged when their timestamp ends."""
+        return held_entries(self.line)
+
+    def live_labels(self) -> Numbers:
+        """Recent labels as the live network scored them. Its replay stands in for those that it has not yet served."""
+        recent = recent_labels(self.log.labels, len(self.stream_index.of_name))
+        own = recent[recent[:, Label.POSITION] >= self.swapped_at]
+        return np.concatenate([self.replayed[max(len(self.replayed) - len(recent) + len(own), 0) :], own])
+
     def start_at(self, position: int) -> None:
         """For a blank track whose first rows are not kept. Fits know rows by their positions, so those must stay."""
-        self.line.clock[[Clock.ROWS, Clock.OLDEST]] = self.awaited_from = position
+        self.line.counters[[Counter.ROWS, Counter.OLDEST]] = self.awaited_from = position
         self.log = Log(position)
 
     def current_scales(self) -> Scales:
@@ -121,25 +170,51 @@ class Track:
         self.scoring = scoring._replace(
             served=np.pad(scoring.served, ((0, 0), (0, wider))) if wider else scoring.served,
             successions=np.pad(scoring.successions, ((0, more), (0, more))),
-            classes=classes,
+            target=scales.target,
             time_step=scales.step,
         )
 
+    def steps_of(self, batch: Batch) -> Numbers:
+        """Each row's step, were it its stream's next."""
+        stream_indexes, times = self.stream_index.find(batch.streams, len(batch.times)), batch.times
+        if self._lacks_dates(times):
+            times = self._next_where_missing(stream_indexes, times)
+        return self.with_holidays(_describe(self.line, stream_indexes, _plain(times), _plain(batch.values)))
+
+    def with_holidays(self, steps: Numbers) -> Numbers:
+        if self.country and self.schema.has_calendar:
+            steps[:, Step.HOLIDAY] = holiday_code(steps[:, Step.TIME], self.country)
+        return steps
+
+    def _lacks_dates(self, times: Numbers) -> bool:
+        return bool(self.line.step and self.schema.has_calendar and np.isnan(times).any())
+
+    def _next_where_missing(self, stream_indexes: Indexes, times: Numbers) -> Numbers:
+        """The timeline itself can only add a step to a stream's time."""
+        if (schedule := self.schedule).is_even:
+            return times
+        streams = self.line.streams[stream_indexes]
+        following = schedule.later(streams[:, Stream.TIME], np.ones(len(times), np.int64))
+        return np.where(np.isnan(times) & (streams[:, Stream.AGE] > 0), following, times)
+
     def peek(self, batch: Batch, asked: Asked) -> Numbers:
-        stream_indexes = self.stream_index.find(batch.streams, len(batch.times))
-        steps = _describe(self.line, stream_indexes, _plain(batch.times), _plain(batch.values))
+        steps = self.steps_of(batch)
         answers = self.engine.peek(self.history, steps)
         return answers if self.line.classes else self.with_bounds(steps, answers, asked)
 
     def with_bounds(self, steps: Numbers, answers: Numbers, asked: Asked) -> Numbers:
         """The finished table for the engine's answers, each taken as its stream's next row."""
-        return _with_bounds(self.scoring, steps, answers, asked.chances)
+        return _with_bounds(
+            self.scoring, steps, answers, asked.coverage, np.array(asked.levels) if asked.levels else _NO_LEVELS
+        )
 
     def served(self, positions: list[int], asked: Asked) -> Numbers:
         """The answers that were given to these steps."""
         ring = self.scoring.served
         served = ring.take([position % len(ring) for position in positions], axis=0)
-        return quantiles_of(self.scoring, served, asked.chances) if asked.levels else served[:, Served.ANSWER :]
+        return (
+            with_quantiles(self.scoring, served, np.array(asked.levels)) if asked.levels else served[:, Served.ANSWER :]
+        )
 
     def advance(
         self, batch: Batch, start: int, roles: NDArray[np.int64], coverage: float, keep_from: int
@@ -148,19 +223,25 @@ class Track:
 
         Returns how many it took, the answers to their steps, the drifts they showed, and if a check is due.
         """
+        times = batch.times[start : start + len(roles)]
+        is_undated = np.isnan(times) & np.isin(roles, (ADVANCES, AWAITS)) if self._lacks_dates(times) else None
+        if is_undated is not None and is_undated.any():
+            # Such a row's time depends on all rows before it, so it is taken alone.
+            roles = roles[: max(int(is_undated.argmax()), 1)]
         stream_indexes = self._indexes_for(batch.streams and batch.streams[start : start + len(roles)], roles)
         end = start + len(stream_indexes)
         self._reserve(self.rows + len(stream_indexes), keep_from)
-        rows = (
-            _plain(batch.times[start:end]),
-            _plain(batch.values[start:end]),
-            _plain(batch.labels[start:end]),
-        )
-        taken, steps, labels, is_due = _advance(self.line, stream_indexes, *rows, roles)
-        answers = self.engine.advance(self.history, steps, labels)
+        if is_undated is not None and is_undated[0]:
+            times = self._next_where_missing(stream_indexes, times[:1])
+        weights = np.full(end - start, np.nan) if batch.weights is None else batch.weights[start:end]
+        rows = _plain(times), _plain(batch.values[start:end]), _plain(batch.labels[start:end]), _plain(weights)
+        taken, steps, labels, held, is_due = _advance(self.line, stream_indexes, *rows, roles)
+        answers = self.engine.advance(self.history, self.with_holidays(steps), labels)
+        if len(held):
+            record_labels(self.history, held)
         table, drifts = _score(self.scoring, steps, answers, labels, coverage)
         self.log.append(steps, labels)
-        self.awaited_from = self.line.clock.item(Clock.OLDEST)
+        self.awaited_from = self.line.counters.item(Counter.OLDEST)
         if taken < len(stream_indexes):
             self._close_unused(stream_indexes[taken:])
         return taken, table, drifts, is_due
@@ -225,6 +306,7 @@ class Track:
         self._close(np.unique(unused).tolist())
 
     def _close(self, stream_indexes: list[int]) -> None:
+        self.line.counters[Counter.STREAMS] -= np.count_nonzero(self.line.streams[stream_indexes, Stream.AGE])
         (
             self.line.streams[stream_indexes],
             self.line.known[stream_indexes],

@@ -17,7 +17,7 @@ from livegraft.learner.graft import Graft
 from livegraft.learner.guard import rescue
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.scaling import JUMP_ROWS, Sample, after_jumps, mended, refitted
-from livegraft.learner.timeline import FIRST_MILESTONE, Clock
+from livegraft.learner.timeline import FIRST_MILESTONE, Counter
 from livegraft.learner.track import Track
 
 # Steps and labels between two routine checks.
@@ -39,14 +39,14 @@ _NEVER = 1 << 62
 
 def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] | None:
     """Returns the event, if it made a swap."""
-    clock, log = track.line.clock, track.log
-    age = track.labels - int(clock[Clock.BORN])
+    counters, log = track.line.counters, track.log
+    age = track.labels - int(counters[Counter.BORN])
     is_routine, is_milestone = _schedule(track, age)
     log.trim(len(track.stream_index.of_name), len(track.scales.inputs), track.awaited_from)
     if log.labels.first == log.labels.end:
         # A new network would have nothing to learn from.
         return None
-    is_waking = is_milestone and age < _MILESTONE_RATIO * FIRST_MILESTONE and clock[Clock.BORN] >= _DORMANT
+    is_waking = is_milestone and age < _MILESTONE_RATIO * FIRST_MILESTONE and counters[Counter.BORN] >= _DORMANT
     if is_waking:
         log.drop_before(int(log.labels.tail(age - 1)[:, Label.POSITION].min(initial=track.awaited_from)))
     scales = track.current_scales()
@@ -65,15 +65,15 @@ def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] 
 
 def _schedule(track: Track, age: int) -> tuple[bool, bool]:
     """Sets the next check. Returns whether this one is routine, and whether it is at a milestone."""
-    clock, entries = track.line.clock, track.rows + track.labels
-    is_routine = entries >= clock[Clock.NEXT_CHECK]
-    is_milestone = track.labels >= max(clock[Clock.NEXT_MILESTONE], 1)
+    counters, entries = track.line.counters, track.rows + track.labels
+    is_routine = entries >= counters[Counter.NEXT_CHECK]
+    is_milestone = track.labels >= max(counters[Counter.NEXT_MILESTONE], 1)
     if is_routine:
-        clock[Clock.NEXT_CHECK], clock[Clock.WILD] = entries + min(entries, _CHECK_EVERY), 0
+        counters[Counter.NEXT_CHECK], counters[Counter.WILD] = entries + min(entries, _CHECK_EVERY), 0
     if is_milestone:
         later = track.labels + max(age * (_MILESTONE_RATIO - 1), FIRST_MILESTONE - age)
-        clock[Clock.NEXT_MILESTONE] = later if age < _LAST_MILESTONE else _NEVER
-    clock[Clock.NEXT_WILD] = max(2 * clock[Clock.WILD], _FEWEST_WILD if track.labels else 1)
+        counters[Counter.NEXT_MILESTONE] = later if age < _LAST_MILESTONE else _NEVER
+    counters[Counter.NEXT_WILD] = max(2 * counters[Counter.WILD], _FEWEST_WILD if track.labels else 1)
     return is_routine, is_milestone
 
 
@@ -81,27 +81,27 @@ def _returned(track: Track, lineage: Lineage, scales: Scales) -> Scales:
     """The same scales, unless values are back from an excursion. What was wild in it is then left out of windows."""
     new, lineage.excursions = after_returns(track.log, scales, lineage.excursions)
     if new is not scales:
-        track.line.clock[Clock.JUMPED] = track.rows
+        track.line.counters[Counter.JUMPED] = track.rows
     return new
 
 
 def _watch_excursions(track: Track, lineage: Lineage) -> None:
     if lineage.excursions:
         age = track.rows - max(excursion.position for excursion in lineage.excursions.values())
-        clock, wait = track.line.clock, min(max(age // 4, _WATCH_CLOSELY), _WATCH_LOOSELY)
-        clock[Clock.NEXT_CHECK] = min(clock[Clock.NEXT_CHECK], track.rows + track.labels + wait)
+        counters, wait = track.line.counters, min(max(age // 4, _WATCH_CLOSELY), _WATCH_LOOSELY)
+        counters[Counter.NEXT_CHECK] = min(counters[Counter.NEXT_CHECK], track.rows + track.labels + wait)
 
 
 def _rescaled(track: Track, scales: Scales, age: int, is_milestone: bool) -> Scales:
     """The same scales, if they will do."""
-    clock = track.line.clock
-    sample = Sample.of(track.log, scales, int(clock[Clock.JUMPED]))
+    counters = track.line.counters
+    sample = Sample.of(track.log, scales, int(counters[Counter.JUMPED]))
     if is_milestone or not scales.target.is_known:
         return refitted(scales, sample, track.schema, is_final=age >= _LAST_MILESTONE)
     is_young = age < _LAST_MILESTONE and track.rows - track.log.steps.first < _YOUNG_ROWS
     if not is_young and (leapt := after_jumps(scales, sample)) is not scales:
-        clock[Clock.JUMPED] = jumped_at = track.rows - JUMP_ROWS
-        clock[Clock.WILD], clock[Clock.NEXT_WILD] = 0, _FEWEST_WILD
+        counters[Counter.JUMPED] = jumped_at = track.rows - JUMP_ROWS
+        counters[Counter.WILD], counters[Counter.NEXT_WILD] = 0, _FEWEST_WILD
         scales, sample = leapt, Sample.of(track.log, leapt, jumped_at)
     return mended(scales, sample, track.schema, is_young)
 

@@ -13,26 +13,28 @@ from livegraft.evolver.funge import END, Genome, decode, introns, paths
 from livegraft.evolver.worth import Posterior
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
-from livegraft.learner.metrics import finite, metrics, recent_labels
+from livegraft.learner.metrics import finite, metrics
 from livegraft.learner.state import State
-from livegraft.learner.timeline import Clock, Stream
+from livegraft.learner.timeline import Counter, Stream
 
 Json = dict[str, Any]
+
+_READS_OF_TIME = {"hour", "weekday", "month", "day", "monthend", "yearday", "holiday", "wave", "cycle", "gap", "moment"}
 
 
 def status(model: State) -> Json:
     track = model.track
     return {
         "version": model.version,
-        "rows_learned": model.history.labels_before + model.labels,
+        "rows_learned": model.history.labels_before + track.labels_taken,
         "rows_kept": min(model.history.rows, model.settings.keep_rows),
-        "pending": int(track.line.clock[Clock.PENDING]),
+        "pending": int(track.line.counters[Counter.PENDING]),
         "streams": len(track.stream_index.of_name),
         "frozen": model.frozen,
         "task": model.schema.task,
         "classes": list(model.schema.classes),
         "step_seconds": track.scales.step or None,
-        "metrics": metrics(recent_labels(track.log.labels, len(track.stream_index.of_name)), track.family),
+        "metrics": metrics(track.live_labels(), track.family),
         "evolver": {"rounds": model.search.rounds, "candidates": model.search.candidates},
     }
 
@@ -80,7 +82,7 @@ def _columns_read(subnet: Subnet, settings: Settings) -> list[str]:
     return [
         *subnet.reads,
         *([settings.target] if learns or names & {"y", "last"} else []),
-        *(settings.time if names & {"hour", "weekday", "month", "wave", "cycle", "gap", "moment"} else []),
+        *(settings.time if names & _READS_OF_TIME else []),
         *([settings.stream] if settings.stream and "stream" in names else []),
     ]
 
@@ -127,8 +129,9 @@ def recent(model: State, limit: int, stream: str | None) -> Json:
     labels = labels[np.argsort(labels[:, Label.POSITION])]
     steps = log.steps.rows_at(labels[:, Label.POSITION].astype(int))
     times = format_times(steps[:, Step.TIME], model.settings, model.schema, periods_as_dates=True)
+    values = steps[:, Step.SERVED].clip(*model.track.support.bounds) if family.is_number else steps[:, Step.SERVED]
     rows = []
-    for label, served, time in zip(labels.tolist(), steps[:, Step.SERVED].tolist(), times, strict=True):
+    for label, served, time in zip(labels.tolist(), values.tolist(), times, strict=True):
         stream_index = int(label[Label.STREAM_INDEX])
         is_there = (
             model.settings.stream and label[Label.POSITION] >= model.track.line.streams[stream_index, Stream.FIRST]
@@ -140,8 +143,8 @@ def recent(model: State, limit: int, stream: str | None) -> Json:
                 "time": time,
                 "label": _label(model, label[Label.VALUE]),
                 "value": _label(model, served),
-                "lower": finite(served - label[Label.MARGIN]),
-                "upper": finite(served + label[Label.MARGIN]),
+                "lower": finite(label[Label.LOWER]),
+                "upper": finite(label[Label.UPPER]),
                 "probability": None if family.is_number else finite(math.exp(-abs(label[Label.LOSS]))),
             }
         )

@@ -50,7 +50,8 @@ def status(model: Json) -> Iterator[str]:
 def backtest(summary: Json, is_test: bool) -> Iterator[str]:
     swaps = count(summary["swaps"], "swap")
     yield f"Predicted {count(summary['rows'], 'test row' if is_test else 'row')} without seeing their labels."
-    yield from quality(summary, f"After the first tenth of the {'training ' if is_test else ''}rows:")
+    when = f"After the first tenth of the {'training ' if is_test else ''}rows:"
+    yield from quality(summary, "On the test rows:" if summary["scored"] == "test" else when)
     if forecast := summary.get("forecast"):
         error = against(forecast["mae"], forecast["baseline_mae"])
         yield f"Forecasts up to {count(len(forecast['by_horizon']), 'step')}: mean absolute error {error}."

@@ -10,7 +10,21 @@ from livegraft.builder.kinds.nearest import KINDS as NEAREST
 from livegraft.builder.kinds.physical import KINDS as PHYSICAL
 from livegraft.builder.kinds.relations import KINDS as RELATIONS
 from livegraft.builder.kinds.rivals import KINDS as RIVALS
+from livegraft.builder.kinds.smoothers import KINDS as SMOOTHERS
 from livegraft.builder.kinds.stack import KINDS as STACK
 
-_FAMILIES = ARITHMETIC, PHYSICAL, RELATIONS, MEMORY, LAYERS, DRAWERS, RIVALS, NEAREST, BRANCHING, ENSEMBLES, STACK
+_FAMILIES = (
+    ARITHMETIC,
+    PHYSICAL,
+    RELATIONS,
+    MEMORY,
+    SMOOTHERS,
+    LAYERS,
+    DRAWERS,
+    RIVALS,
+    NEAREST,
+    BRANCHING,
+    ENSEMBLES,
+    STACK,
+)
 KINDS = {kind.name: kind for family in _FAMILIES for kind in family}

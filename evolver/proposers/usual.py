@@ -7,6 +7,8 @@ from livegraft.builder.spec import word
 from livegraft.evolver.profile import LIFELONG, Profile, drawers
 
 _FEW_COLUMNS, _MAX_COLUMNS = 8, 24
+# Of the level, the trend, its damping and the season: for noisy, ordinary and smooth series.
+_SEASON_RATES = (0.08, 0, 0, 0.05), (0.3, 0.02, 0.95, 0.2), (0.8, 0.1, 0.95, 0.5)
 
 
 def changes(reference: str, *keys: str, memory: int = LIFELONG) -> str:
@@ -21,6 +23,27 @@ def seasonal_specs(profile: Profile) -> list[str]:
             " ".join([f"y[{lag}]", *(f"{number} lag[{lag}]" for number in profile.numbers)])
             for lag in _seasonal_lags(profile, profile.seasons)
         ]
+    return specs + smoothers(profile) + special_days(profile)
+
+
+def smoothers(profile: Profile) -> list[str]:
+    """A few of each kind, quick and slow. They read the label before, so it has to be known."""
+    if not (profile.is_ordered and profile.family.is_number) or profile.delay:
+        return []
+    specs = [f"y[1] {word('level', rate)}" for rate in (0.03, 0.2)]
+    specs += [f"y[1] {word('trend', *rates)}" for rates in ((0.2, 0.05, 0.98), (0.7, 0.15, 0.9))]
+    for period in [period for period in profile.seasons if 1 < period <= MAX_LAG][:2]:
+        specs += [f"y[1] cycle[{period}] {word('season', period, *rates)}" for rates in _SEASON_RATES]
+    return specs
+
+
+def special_days(profile: Profile) -> list[str]:
+    """What each date or holiday adds to the usual label, and to the labels a step and a season before."""
+    specs = [drawers(key) for key in profile.dates]
+    if profile.is_ordered and profile.family.takes_scalars:
+        lags = _seasonal_lags(profile, profile.calendar_seasons[:1])
+        references = [profile.newest, *(word("y", lag) for lag in lags)]
+        specs += [changes(reference, key) for key in profile.dates for reference in references]
     return specs
 
 
@@ -81,11 +104,6 @@ def _history(profile: Profile, numbers: list[str]) -> list[str]:
             specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(profile, profile.seasons)]
         if len(numbers) <= 3:
             specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
-    if profile.has_streams and profile.scales.step:
-        # How far the streams that have reported for this timestamp were from their own expectations.
-        seasons = [season for season in profile.seasons if season > profile.delay]
-        expected = [profile.newest] + [f"{profile.newest} y[{lag}] y[{lag + 1}] sub sum" for lag in seasons]
-        specs += [changes(reference, "moment") for reference in expected]
     return specs
 
 

@@ -71,8 +71,8 @@ _ANY = Support(np.ones(Seen.WIDTH), np.nan, np.nan)
 
 def margins(scoring: Scoring, steps: Numbers, values: Numbers) -> Numbers:
     """How far the usual interval of one step would reach to each side of these values."""
-    table = with_bounds(scoring._replace(support=_ANY), steps, values.reshape(-1, 1), USUAL.chances)
-    return np.asarray(table[:, 2] - table[:, 0])
+    table = with_bounds(scoring._replace(support=_ANY), steps, values.reshape(-1, 1), USUAL.coverage, np.empty(0))
+    return np.asarray(table[:, 2] - table[:, 1]) / 2
 
 
 def tethered(rollouts: Numbers, steps: Numbers, series: Series, streams: Rows, aheads: Rows, target: Target) -> Numbers:

@@ -1,28 +1,33 @@
 """Checks what a forecast is asked for, and turns it into the steps that the streams would take."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from livegraft.builder.calendar import HOUR
+from livegraft.builder.columns import category_code
 from livegraft.builder.compiled import Indexes, Numbers
 from livegraft.builder.entries import NOBODY, Step
-from livegraft.builder.sources import HOUR, YEAR
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
 from livegraft.intake.cells import shown
 from livegraft.intake.errors import NotFound, Refused, TooLarge
 from livegraft.intake.limits import MAX_FORECAST_ROWS, MAX_FORECAST_STEPS
-from livegraft.learner.timeline import ADVANCES, Clock, Stream, advance
+from livegraft.learner.clock_changes import instants_of, wall_times
+from livegraft.learner.timeline import ADVANCES, Counter, Stream, advance
 from livegraft.learner.track import Track
 
-_MONTHS_A_STEP = {YEAR / 12: 1, YEAR / 4: 3, YEAR: 12}
-_LAST_SECOND = 2.5e11
+# An input is taken to be constant if it has not changed in this many rows, and in so many of each stream at least.
+_CONSTANT_ROWS, _CONSTANT_A_STREAM = 32_768, 8
 
 
 class Future(NamedTuple):
     """Rows to forecast. Those of one stream are together, in the order they were asked for."""
 
+    names: list[str]
+    # NOBODY for a stream that has no rows yet.
     stream_indexes: Indexes
     # From 1 in each stream.
     horizons: Rows
@@ -35,42 +40,60 @@ class Future(NamedTuple):
     held: tuple[int, ...]
 
     def steps(self, track: Track, part: slice) -> Numbers:
-        """For some whole streams. Copies of their clocks move on, and no label comes."""
-        chosen, own = np.unique(np.append(NOBODY, self.stream_indexes[part]), return_inverse=True)
-        line, clock = track.line, track.line.clock.copy()
-        clock[[Clock.NEXT_CHECK, Clock.NEXT_WILD]], clock[Clock.OLDEST] = 1 << 62, clock[Clock.ROWS]
-        tickets = np.zeros((1, line.tickets.shape[1]))
-        line = line._replace(
-            streams=line.streams[chosen], known=line.known[chosen], tickets=tickets, clock=clock, delay=0
-        )
-        stream_indexes = own[1:].astype(np.int32)
-        unknown, roles = np.full(len(stream_indexes), np.nan), np.full(len(stream_indexes), ADVANCES)
-        steps = advance(line, stream_indexes, self.times[part], self.values[part], unknown, roles)[1]
+        """For some whole streams. Copies of them move on, and no label comes."""
+        is_first, line = self.horizons[part] == 1, track.line
+        chosen, counters = np.append(NOBODY, self.stream_indexes[part][is_first]), line.counters.copy()
+        counters[[Counter.NEXT_CHECK, Counter.NEXT_WILD]], counters[Counter.HELD] = 1 << 62, 0
+        counters[Counter.OLDEST], streams = counters[Counter.ROWS], line.streams[chosen]
+        for new in np.flatnonzero(chosen[1:] == NOBODY).tolist():
+            streams[1 + new, Stream.CODE] = category_code(self.names[part.start + np.flatnonzero(is_first)[new]])
+        line = line._replace(streams=streams, known=line.known[chosen], counters=counters, delay=0)
+        copies = np.zeros((1, line.tickets.shape[1])), line.timestamp.copy(), line.firsts.copy()
+        line = line._replace(tickets=copies[0], timestamp=copies[1], firsts=copies[2])
+        unknown, roles = np.full(len(is_first), np.nan), np.full(len(is_first), ADVANCES)
+        owners = is_first.cumsum(dtype=np.int32)
+        steps = advance(line, owners, self.times[part], self.values[part], unknown, unknown, roles)[1]
         steps[:, Step.STREAM_INDEX] = self.stream_indexes[part]
-        return steps
+        return track.with_holidays(steps)
 
 
 def future_of_steps(track: Track, count: int, streams: list[str] | None, fill: bool) -> Future:
+    """A name alone that is not known is more likely misspelt than new."""
     names = list(track.stream_index.of_name if streams is None else dict.fromkeys(streams))
     _check_size(count, count * len(names))
-    stream_indexes = _stream_indexes(track, names).repeat(count)
-    values = np.broadcast_to(np.nan, (len(stream_indexes), len(track.schema.columns)))
-    return _future(track, stream_indexes, np.full(len(stream_indexes), np.nan), values, fill)
+    _check_known(track, names)
+    owners = np.arange(len(names)).repeat(count)
+    values = np.broadcast_to(np.nan, (len(owners), len(track.schema.columns)))
+    return _future(track, names, owners, np.full(len(owners), np.nan), values, fill)
 
 
 def future_of_rows(track: Track, rows: Batch, fill: bool) -> Future:
-    stream_indexes = _stream_indexes(track, rows.streams or [""] * len(rows))
-    _check_size(int(np.bincount(stream_indexes).max(initial=0)), len(stream_indexes))
-    future = _future(track, stream_indexes, rows.times, rows.values[:, : len(track.schema.columns)], fill)
-    before = np.where(
-        future.horizons > 1, np.roll(future.times, 1), track.line.streams[future.stream_indexes, Stream.TIME]
-    )
+    streams = rows.streams or [""] * len(rows)
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(streams))}
+    owners = np.fromiter(map(numbers.__getitem__, streams), np.intp, len(streams))
+    _check_size(int(np.bincount(owners).max(initial=0)), len(owners))
+    if not track.rows:
+        _check_known(track, list(numbers))
+    future = _future(track, list(numbers), owners, rows.times, rows.values[:, : len(track.schema.columns)], fill)
+    newest = np.where(future.stream_indexes == NOBODY, np.nan, track.line.streams[future.stream_indexes, Stream.TIME])
+    before = np.where(future.horizons > 1, np.roll(future.times, 1), newest)
     # The clocks go back an hour each autumn.
     is_early = future.times < before - (HOUR if track.schema.has_calendar else 0)
     if track.scales.is_ordered and is_early.any():
         row = rows.numbers[future.places[is_early]].min()
         raise Refused(f"row {row}: its time is before its stream's previous row; a forecast only goes forward")
     return future
+
+
+def second_passes(track: Track, names: Sequence[str | None], times: Numbers) -> NDArray[np.bool_]:
+    """Which of a forecast's times are in the hour that the wall clock repeats, and come round for the second time."""
+    is_second, latest = np.zeros(len(times), np.bool_), dict[str, float]()
+    if track.zone and track.schema.has_calendar:
+        for row in np.flatnonzero(instants_of(times, track.zone)[1]).tolist():
+            stream_index = track.stream_index.of_name.get(name := names[row] or "", NOBODY)
+            latest.setdefault(name, track.line.streams[stream_index, Stream.TIME])
+            is_second[row], latest[name] = times[row] <= latest[name], max(times[row], latest[name])
+    return is_second
 
 
 def _check_size(steps: int, rows: int) -> None:
@@ -80,33 +103,47 @@ def _check_size(steps: int, rows: int) -> None:
         raise TooLarge(f"a forecast may have at most {MAX_FORECAST_ROWS:,} steps in all; name fewer streams")
 
 
-def _stream_indexes(track: Track, names: list[str]) -> Indexes:
-    stream_indexes = track.stream_index.find(names, len(names))
-    if (stream_indexes == NOBODY).any():
-        name = names[int(stream_indexes.argmin())]
-        raise NotFound(f"{f'stream {shown(name)}' if name else 'the stream'} has no rows to forecast from")
-    return stream_indexes
+def _check_known(track: Track, names: list[str]) -> None:
+    for name in names:
+        if name not in track.stream_index.of_name:
+            advice = "; give its future rows to get the fleet's answer" if track.rows else ""
+            raise NotFound(f"{f'stream {shown(name)}' if name else 'the stream'} has no rows to forecast from{advice}")
 
 
-def _future(track: Track, stream_indexes: Indexes, times: Numbers, values: Numbers, fill: bool) -> Future:
-    places = np.argsort(stream_indexes, kind="stable")
-    stream_indexes, columns = stream_indexes[places], track.schema.columns
-    horizons = np.arange(len(stream_indexes)) - np.searchsorted(stream_indexes, stream_indexes) + 1
+def _future(track: Track, names: list[str], owners: Rows, times: Numbers, values: Numbers, fill: bool) -> Future:
+    """Each row's owner is a place in `names`."""
+    places = np.argsort(owners, kind="stable")
+    owners, columns = owners[places], track.schema.columns
+    stream_indexes = track.stream_index.find(names, len(names))[owners]
+    horizons = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
     is_past = np.array([column.is_past for column in columns], bool)
     is_absent = np.isnan(values).all(axis=0)
-    if is_absent.any() and len(stream_indexes) and not fill:
-        read = {name for subnet in track.engine.network.subnets for name in subnet.reads}
-        absent = (columns[index].name for index in np.flatnonzero(is_absent & ~is_past))
-        if lacking := [shown(name) for name in absent if name in read]:
-            raise Refused(f"the forecast needs future values of {', '.join(lacking)}, or fill 'last'")
+    is_filled = np.full(len(columns), True) if fill or not len(owners) else _constants(track, is_absent & ~is_past)
     values = np.ascontiguousarray(values[places])
     values[:, is_past] = np.nan
-    for column in range(len(columns) if fill else 0):
+    for column in np.flatnonzero(is_filled):
         values[:, column] = _carried(values[:, column], track.line.known[stream_indexes, column], horizons)[0]
     held = tuple(np.flatnonzero(is_past | is_absent).tolist())
-    return Future(
-        stream_indexes, horizons, _times(track, stream_indexes, times[places], horizons), values, places, held
-    )
+    times = _times(track, stream_indexes, times[places], horizons)
+    return Future([names[owner] for owner in owners.tolist()], stream_indexes, horizons, times, values, places, held)
+
+
+def _constants(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The absent inputs that have not changed within any stream. Refuses the others, if the network reads them."""
+    is_constant, log, columns = is_absent.copy(), track.log.steps, track.schema.columns
+    if not is_absent.any():
+        return is_constant
+    fewest = _CONSTANT_A_STREAM * len(track.stream_index.of_name)
+    is_constant &= log.end - log.first >= fewest
+    for part in log.cursor(log.end - max(_CONSTANT_ROWS, fewest)).parts(log.end):
+        values = part[:, Step.VALUES :]
+        newest = track.line.known[part[:, Step.STREAM_INDEX].astype(np.intp), : values.shape[1]]
+        is_constant[: values.shape[1]] &= ((values == newest) | np.isnan(values)).all(axis=0)
+    read = {name for subnet in track.engine.network.subnets for name in subnet.reads}
+    varying = (columns[index].name for index in np.flatnonzero(is_absent & ~is_constant))
+    if lacking := [shown(name) for name in varying if name in read]:
+        raise Refused(f"the forecast needs future values of {', '.join(lacking)}, or fill 'last'")
+    return is_constant
 
 
 def _carried(values: Numbers, before: Numbers, horizons: Rows) -> tuple[Numbers, Rows]:
@@ -117,24 +154,17 @@ def _carried(values: Numbers, before: Numbers, horizons: Rows) -> tuple[Numbers,
 
 
 def _times(track: Track, stream_indexes: Indexes, given: Numbers, horizons: Rows) -> Numbers:
-    """A row without a time is one step after the row before it, if the stream has a regular step."""
-    start, steps = _carried(given, track.line.streams[stream_indexes, Stream.TIME], horizons)
-    step = track.line.step
-    times = start + steps * step if step else given
-    if step in _MONTHS_A_STEP and track.schema.has_calendar:
-        dated = (steps > 0) & (np.abs(start) < _LAST_SECOND)
-        times[dated] = _months_later(start[dated], steps[dated] * _MONTHS_A_STEP[step])
-    return times
-
-
-def _months_later(times: Numbers, months: Rows) -> Numbers:
-    """The same day and time of a later month. A month's last day stays its last."""
-
-    def last_day(month: NDArray[np.datetime64]) -> NDArray[np.datetime64]:
-        return np.asarray((month + 1).astype("M8[D]") - 1)
-
-    day = np.floor(times).astype("M8[s]").astype("M8[D]")
-    month = day.astype("M8[M]")
-    end = last_day(month + months)
-    later = np.where(day == last_day(month), end, np.minimum(month + months + (day - month), end))
-    return np.asarray(times + (later - day) / np.timedelta64(1, "s"))
+    """A row without a time is at the next one that can have rows. A new stream starts from the fleet's newest."""
+    if not np.isnan(given).any():
+        return given
+    streams, schedule = track.line.streams, track.schedule
+    newest = np.where(stream_indexes == NOBODY, track.line.timestamp[0], streams[stream_indexes, Stream.TIME])
+    start, counts = _carried(given, newest, horizons)
+    if not (track.zone and track.schema.has_calendar and schedule.is_even and 0 < schedule.step <= HOUR):
+        return schedule.later(start, counts)
+    # Short steps follow real time through a change of the clocks. A stream's time stands still in a repeated hour.
+    instants, is_twice = instants_of(start, track.zone)
+    has_caught_up = streams[:, Stream.EARLIER] == streams[:, Stream.TIME]
+    repeated = np.where(has_caught_up, HOUR, streams[:, Stream.BEHIND] * schedule.step)[stream_indexes]
+    instants += np.where(is_twice & (counts == horizons), repeated, 0)
+    return np.where(counts, wall_times(instants + counts * schedule.step, track.zone), given)

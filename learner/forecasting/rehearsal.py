@@ -109,7 +109,7 @@ def rehearse(past: Past, track: Track, start: int, targets: list[Rows], held: tu
         if inputs:
             future[:, inputs] = past.steps[past.by_stream[past.places[origin] - 1], inputs]
         future[:, frozen] = past.steps[origin, frozen]
-        if not scoring.classes:
+        if not scoring.target.classes:
             score(scoring, entries[0], answers, entries[1], USUAL_COVERAGE)
         then = scoring._replace(intervals=Intervals(*[array.copy() for array in scoring.intervals]))
         rehearsed.append(Rehearsed(future, rollout.run(history, past.stream_indexes[run[:1]], future, first), then))

@@ -71,7 +71,7 @@ class Durable:
             model.frozen,
             model.schema,
             history,
-            model.history.labels_before + model.labels,
+            model.history.labels_before + model.track.labels_taken,
             model.subnets,
             _lasting(msgspec.to_builtins(model.lineage), LASTING_LINEAGE, Lineage),
             lasting_search(msgspec.to_builtins(model.search)),

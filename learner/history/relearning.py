@@ -92,7 +92,7 @@ class Relearning:
         self._elder = elder
         if self._is_upgrade:
             self._swap(elder.subnets)
-            model.history.labels_before = max(elder.labels - model.labels, 0)
+            model.history.labels_before = max(elder.labels - model.track.labels_taken, 0)
         elif _chosen(elder.subnets) != _chosen(began.subnets):
             self._bring(math.inf)
         quick = {key: value for key, value in vars(elder.settings).items() if value != getattr(began.settings, key)}

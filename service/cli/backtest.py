@@ -79,7 +79,11 @@ def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch",
     history = convert(table, settings, Schema(), "learn")
     unseen = None
     if test:
-        unseen = convert(read_table(test.read_bytes(), form_of_path(test)), settings, history.schema, "predict")
+        rows = read_table(test.read_bytes(), form_of_path(test))
+        try:
+            unseen = convert(rows, settings, history.schema, "test")
+        except Refused:  # Its target may hold placeholders. Any other fault is refused again.
+            unseen = convert(rows, settings, history.schema, "predict")
     return history, unseen, summarise(table, history, settings)
 
 

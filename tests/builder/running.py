@@ -68,6 +68,7 @@ def entries(values, truths, streams=1, lateness=0):
         :, [Step.POSITION, Step.STREAM_INDEX, Step.SLOT]
     ]
     labels[:, Label.ARRIVAL], labels[:, Label.VALUE] = positions + 1 + lateness, truths
+    labels[:, Label.WEIGHT] = 1
     return steps, labels[: len(values) - lateness]
 
 

@@ -1,6 +1,7 @@
 """Each source beside a slow, obvious version of it."""
 
 import math
+from calendar import monthrange
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -53,6 +54,10 @@ TWINS = {
     "hour": lambda step: clock(step).hour + clock(step).minute // 15 / 4,
     "weekday": lambda step: clock(step).weekday(),
     "month": lambda step: clock(step).month - 1,
+    "day": lambda step: clock(step).day,
+    "monthend": lambda step: monthrange(clock(step).year, clock(step).month)[1] - clock(step).day,
+    "yearday": lambda step: clock(step).replace(year=2000).timetuple().tm_yday - 1,
+    "holiday": lambda step: step[Step.HOLIDAY],
     "wave[86400,0.25]": lambda step: math.sin(2 * math.pi * step[Step.TIME] / 86400),
     "cycle[7]": lambda step: step[Step.SLOT] % 7,
     "gap": lambda step: math.log1p(step[Step.GAP]) / 4,
@@ -64,6 +69,7 @@ TWINS = {
 def test_a_source_of_one_step(spec):
     steps, labels = some_entries(streams=3)
     steps[:, Step.TIME] = np.random.default_rng(1).integers(-10_000_000, 20_000_000, ROWS) * 300
+    steps[:, Step.HOLIDAY] = np.arange(ROWS) % 3 * 12345
     np.testing.assert_allclose(signal(spec, steps, labels), [TWINS[spec](step) for step in steps], atol=1e-5)
 
 

@@ -79,7 +79,7 @@ async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.Forec
 
     def steps(part: slice) -> list[dict[str, Any]]:
         predictions = as_json(found.answers.part(part))
-        times = format_times(found.times[part], hosted.settings, hosted.schema)
+        times = format_times(found.times[part], hosted.settings, hosted.schema, second_passes=found.second_passes[part])
         places = zip(predictions, found.streams[part], times, found.horizons[part], strict=True)
         for prediction, stream, time, horizon in places:
             prediction["stream"], prediction["time"], prediction["horizon"] = stream, time, horizon

@@ -35,6 +35,25 @@ def resonator(x, period, rate):
     return np.column_stack([turned.real, turned.imag])
 
 
+def smoothed(x, period, rate, trend_rate=0, damping=0, season_rate=0):
+    level, trend, season, forecasts = 0, 0, np.zeros(max(period, 1)), [0 if period == 0 else x[0, 0]]
+    for count, row in enumerate(x[1:], 1):
+        value, place = row[0], int(row[1]) if period and 0 <= row[1] < period else 0
+        if count <= period:
+            season[place - 1] = value
+            if count == period:
+                level, season = season.mean(), season - season.mean()
+        else:
+            error, has_trend = value - season[place - 1] - level - damping * trend, trend_rate and count > 1
+            gain = max(rate, (4 * count - 2) / (count**2 + count) if has_trend else 1 / count)
+            level += damping * trend + gain * error
+            trend = damping * trend + (max(rate * trend_rate, 6 / (count**2 + count)) * error if has_trend else 0)
+            if period:
+                season[place - 1] += max(season_rate, 1 / np.ceil(count / period)) * (1 - gain) * error
+        forecasts.append(value if count < period else level + damping * trend + season[place])
+    return np.array(forecasts)
+
+
 def dense(x, inputs, units, transfer, *rest):
     matrix = np.reshape(rest, (units, -1))
     total = matrix[:, 0] + x @ matrix[:, 1:].T
@@ -119,6 +138,9 @@ WITHOUT_TABLES = [
     ("diff", (), lambda x: x - delayed(x, 1)),
     ("ema", (0.2,), lambda x, rate: scan(x, 0, lambda mean, row: mean + rate * (row - mean))),
     ("resonator", (7, 0.1), resonator),
+    ("level", (0.2,), lambda x, *rates: smoothed(x, 0, *rates)),
+    ("trend", (0.4, 0.1, 0.9), lambda x, *rates: smoothed(x, 0, *rates)),
+    ("season", (3, 0.3, 0.1, 0.9, 0.2), smoothed),
     ("latch", (1,), lambda x, level: scan(x, 0, lambda held, row: row[0] if abs(row[1]) > level else held)),
     ("streak", (), lambda x: scan(x == delayed(x, 1), 0, lambda length, row: (length + 1) * row[0])),
     ("moved", (3,), lambda x, inputs: np.log(np.abs(x - delayed(x, 1)).mean(axis=1) + 1e-3)),
