@@ -26,6 +26,7 @@ _ANY, _RATE = (-1e4, 1e4), (1e-3, 1.0)
 # For each kind with constants to train: its first such argument, and their bounds.
 CONSTANTS = dict.fromkeys(("add", "plus", "times", "exp", "logistic", "cos", "cap", "floor", "hinge"), (0, _ANY))
 CONSTANTS |= {"pow": (0, (-8.0, 8.0)), "ema": (0, _RATE), "dense": (3, _ANY), "leaky": (3, _ANY), "gated": (2, _ANY)}
+CONSTANTS |= {"level": (0, _RATE), "trend": (0, _RATE), "season": (1, _RATE)}
 # Nothing has a slope through these, nor through a module that learns.
 _STEPWISE = {"bin", "threshold", "same", "streak", "tree", *(kind.name for kind in RELATIONS)}
 # In nats. Higher costs give shorter specs, and miss weaker effects.

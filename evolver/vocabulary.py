@@ -227,9 +227,11 @@ class FeatureVocabulary(Vocabulary):
         signals = [(weight, [Operand(_words(spec), Range(0, 1, -2)) for spec in specs]) for weight, specs in groups]
         self._signals = _weighted(signals) or [[Operand(["drawers[0,100]"])]]
         cycles = [word("cycle", season) for season in profile.seasons] if not profile.calendar else []
-        streams = ["stream", "stream", "moment"] * profile.has_streams
+        streams = ["stream"] * profile.has_streams
         repeats = ["last", "last streak", *labels[1:3]] if profile.is_ordered and not profile.family.is_number else []
-        self._keys = _weighted([(3, profile.keys), (3, profile.calendar + cycles), (2, streams), (2, repeats)])
+        self._keys = _weighted(
+            [(3, profile.keys), (3, profile.calendar + cycles), (1, profile.dates), (2, streams), (2, repeats)]
+        )
         self._memories = [LIFELONG, 100, 30, 10, 4] if profile.is_ordered else [LIFELONG]
         self._joins = _weighted([(8, "mul"), (2, "sub"), (1, "add"), (1, "min"), (1, "max")])
         self._steps = _weighted(self._stateless_steps() + self._recurrent_steps() * profile.is_ordered)
@@ -269,6 +271,7 @@ class FeatureVocabulary(Vocabulary):
             (5, lambda _: [_word("lag", self.pick([1, 1, 1, 2, 2, 3, 4, 6, 9, 14]))]),
             (3, lambda _: ["diff"]),
             (5, lambda _: [_word("ema", self.pick(_RATES))]),
+            (1, lambda _: [_word("trend", self.pick(_RATES), self.pick(_RATES), 0.95)]),
             (2, lambda _: [_word("resonator", self.pick(periods), self.pick(_RATES))]),
             (2, lambda _: [*self.signal().words, _word("latch", self.pick([0.25, 0.5, 1, 2]))]),
             (1, self._recurrent),

@@ -89,7 +89,7 @@ def _by_keys(profile: Profile, *keys: str) -> list[str]:
 
 
 def _history(profile: Profile, numbers: list[str]) -> list[str]:
-    specs = profile.labels() + [f"{profile.newest} ema[{rate}]" for rate in (0.3, 0.1, 0.03, 0.01)]
+    specs = smoothers(profile) + profile.labels() + [f"{profile.newest} ema[{rate}]" for rate in (0.3, 0.1, 0.03, 0.01)]
     specs += [f"y[{lag}] y[{lag + 1}] sub" for lag in profile.lags if lag + 1 in profile.lags]
     for season in profile.seasons if profile.delay else ():
         # How far the newest known label was from its own earlier season, which may carry over to this row.
