@@ -144,7 +144,9 @@ class Relearning:
         lineage, legacy = self._elder.lineage, self._legacy
         if legacy and not (self._is_same_label and self._keeps_classes and self._gone.first_batch > legacy.batch):
             legacy = self._legacy = None
-        gone = {name for name, left in lineage.left.items() if left <= batch}
+        # A base subnet may have left only because one that now goes had taken over its work.
+        all_last = all(self._lasts(each, math.inf) for each in self._elder.subnets)
+        gone = {name for name, left in lineage.left.items() if left <= batch and all_last}
         base = [each for each in self.model.subnets if each.origin == "base" and each.id not in gone]
         chosen = [each for each in self._elder.subnets if each.origin != "base" and self._lasts(each, batch)]
         if legacy and legacy.batch == batch:

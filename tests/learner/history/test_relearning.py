@@ -205,6 +205,14 @@ def test_what_evolved_on_forgotten_rows_goes_and_no_rollback_brings_a_fit_back(s
     assert [subnet.spec for subnet in model.plan_rollback(evolved, version)().subnets][-2:] == ["y[3]", "y[5]"]
 
 
+def test_the_base_subnets_come_back_when_a_fit_that_replaced_them_goes():
+    model = new_model(**FLEET)
+    learn(model, rows_of(0, 300, ids=True))
+    base = specs(model)
+    model.commit(model.graft(model.plan_rollback([Subnet('x["a"] x["b"] nearest[2,16,1,0.5]')])()))
+    assert specs(forgetting(model, ids=("r290",))) == base
+
+
 def test_what_comes_during_a_relearning_is_kept():
     model, twin = new_model(**FLEET), new_model(**FLEET)
     learn(model, rows_of(0, 300))
