@@ -74,11 +74,11 @@ class Background:
         return base, effects
 
     def _typical(self, track: Track) -> Rows:
-        """Rows that are usual together in what matters: the changes along a walk from the sample's newest row."""
+        """Rows that are usual together in what matters: the changes along two walks from the sample's newest row."""
         probe, newest, taken = Probe(track.engine), self.situations[-1], np.arange(len(self.columns) + 1)[:, None]
-        is_taken = self._field_turns[0, 0] < taken
+        is_taken = self._field_turns[0, :, None] < taken
         walks = np.array([_worths(track, probe, np.where(is_taken, each, newest)) for each in self.situations])
-        traits = np.concatenate([np.diff(walks, axis=1), walks[:, -1:]], axis=1).reshape(len(walks), -1)
+        traits = np.concatenate([np.diff(walks, axis=2), walks[:, :, -1:]], axis=2).reshape(len(walks), -1)
         return herded(np.nan_to_num(traits), len(self._order))
 
 
