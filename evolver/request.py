@@ -52,3 +52,5 @@ class Outcome:
     challenger: Challenger | None
     # Those of the request's fits that found something, or nearly did.
     successful: tuple[str, ...] = ()
+    # Whether the challenger undoes the last drift: it is of the regime before, and of that one's rows too.
+    is_comeback: bool = False

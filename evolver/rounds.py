@@ -13,6 +13,7 @@ from livegraft.builder.entries import Label
 from livegraft.evolver.allowance import affordable
 from livegraft.evolver.breeding import POPULATION, Brood
 from livegraft.evolver.challenger import Challenger
+from livegraft.evolver.comeback import comeback
 from livegraft.evolver.funge import Genome
 from livegraft.evolver.gate import search_cost
 from livegraft.evolver.laws import LAW, LawSearch, may_have_law
@@ -94,7 +95,8 @@ def conclude(window: Window, request: RoundRequest, findings: list[Findings]) ->
     if first and (others := [each for each in found[1:] if each.adds_to(first)]):
         first = Round(window, request).merged(first, others, candidates) or first
     laws, features = ([each for each in genomes if each.is_law == is_law][:POPULATION] for is_law in (True, False))
-    return Outcome((*laws, *features), candidates, first, successful)
+    former = comeback(window, request)
+    return Outcome((*laws, *features), candidates, former or first, successful, former is not None)
 
 
 class Round:

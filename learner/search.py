@@ -88,6 +88,8 @@ class Search:
         self.rounds, self.candidates = self.rounds + 1, self.candidates + outcome.candidates
         if found:
             self._note_lineages((*request.subnets, *found.subnets))
+        if outcome.is_comeback:
+            self.regime, self.drift, self.former = 0, None, self.former[1:]
         if is_after_drift:
             self._follow_drift(request, labels, found is not None)
             return

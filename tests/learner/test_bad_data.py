@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks import recovery
 from livegraft.builder.repeats import Repeats, are_stuck, longest_believed, note_label
+from livegraft.evolver.rounds import Findings, conclude
 from livegraft.learner.backtest import backtest
 from tests.learner.driving import batch_of, causes, learn, linear, new_model, part, predict, restarted, rmse, served
 
@@ -12,10 +13,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 WEEK = 604_800
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_any_mix_of_faults_is_forgotten(seed):
-    mixes = np.random.default_rng(seed).permutation(list(recovery.FAULTS)).reshape(-1, 4).tolist()
-    for faults, (soon, later) in zip(mixes, recovery.measure(mixes, seed), strict=True):
+def test_any_mix_of_faults_is_forgotten():
+    mixes = np.random.default_rng(0).permutation(list(recovery.FAULTS)).reshape(-1, 4).tolist()
+    for faults, (soon, later) in zip(mixes, recovery.measure(mixes, 0), strict=True):
         assert soon < 1.5 and later < 1.1, faults
 
 
@@ -101,3 +101,18 @@ def test_the_quiet_between_rare_events_is_not_stuck():
     random = np.random.default_rng(0)
     labels = random.random(50_000) * (random.random(50_000) < 0.005)
     assert stuck_by_row(labels, np.zeros(Repeats.WIDTH)).mean() < 0.01
+
+
+@pytest.mark.parametrize(("end", "is_back"), [(3100, True), (3600, False)])
+def test_a_regime_comes_back_with_its_rows_if_the_drift_was_only_a_spell(end, is_back):
+    model, rows, product = new_model(), linear(3600), 'x["a"] x["b"] mul'
+    rows["y"] += rows["a"] * rows["b"]
+    rows["y"][3000:end] = np.abs(rows["b"][3000:end])
+    learn(model, rows)
+    # As after a swap that confirmed the drift, and took the product out.
+    model.search.regime, model.search.former, model.search.searched = 3000, [(product,)], 3400
+    model.search.note_drift(3000, 3000)
+    job = model.search_job()
+    challenger = model.finish_search(conclude(job.window(), job.request, [Findings(())]))
+    assert model.search.regime == (0 if is_back else 3000)
+    assert (challenger and challenger.subnets[-1].spec) == (product if is_back else None)
