@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -47,13 +48,7 @@ class Engine:
         self.kept = np.zeros((awaited, len(kept) + 1), np.float32)
         activations, feedback = np.zeros((wiring.signals, 1), np.float32), np.zeros((1, FEEDBACK_WIDTH))
         self.frame = wiring.frame(activations, stream_count, np.zeros(1, np.int32), np.zeros(1), feedback)
-        self._tile = self.frame._replace(
-            activations=np.zeros((wiring.signals, _TILE), np.float32),
-            state=np.zeros((_TILE, wiring.state_cells), np.float32),
-            stream_indexes=np.arange(_TILE, dtype=np.int32),
-            positions=np.zeros(_TILE),
-        )
-        self._features = np.zeros(len(network.features), np.float32)
+        self._rooms = threading.local()
         self.width = max(network.scales.target.classes, 1)
 
     def advance(self, history: Numbers, steps: Numbers, labels: Numbers) -> Numbers:
@@ -73,13 +68,32 @@ class Engine:
         _advance(self.frame, program, self.readout, history, self.kept, steps, labels, unasked, known)
 
     def peek(self, history: Numbers, steps: Numbers) -> Numbers:
-        """Answers each step as its stream's next, and changes nothing."""
+        """Answers each step as its stream's next, and changes nothing. Several threads may do so at once."""
         assert steps.flags.c_contiguous and history.flags.c_contiguous
         answers = np.empty((len(steps), self.width))
-        _peek_directly(
-            self._tile, self.frame.state, self.program, self.readout, history, steps, self._features, answers
-        )
+        tile, readout, features = self._room()
+        _peek_directly(tile, self.frame.state, self.program, readout, history, steps, features, answers)
         return answers
+
+    def _room(self) -> tuple[Frame, Readout, Signals]:
+        """This thread's work areas."""
+        rooms = self._rooms
+        if getattr(rooms, "readout", None) is not self.readout:
+            rooms.readout, rooms.own = self.readout, self._new_room()
+        room: tuple[Frame, Readout, Signals] = rooms.own
+        return room
+
+    def _new_room(self) -> tuple[Frame, Readout, Signals]:
+        wiring = self.network.wiring
+        tile = self.frame._replace(
+            activations=np.zeros((wiring.signals, _TILE), np.float32),
+            state=np.zeros((_TILE, wiring.state_cells), np.float32),
+            scratch=np.zeros_like(self.frame.scratch),
+            stream_indexes=np.arange(_TILE, dtype=np.int32),
+            positions=np.zeros(_TILE),
+        )
+        readout = self.readout._replace(work=np.zeros_like(self.readout.work))
+        return tile, readout, np.zeros(len(self.network.features), np.float32)
 
     def add_streams(self, stream_count: int) -> None:
         state = self.frame.state

@@ -18,13 +18,10 @@ _NO_HISTORY = blank_history(1, 1)
 
 
 class Probe(Engine):
-    """It only reads the live engine, and has its own room to work in: it may run beside a prediction."""
+    """It only reads the live engine, so it may run beside a prediction."""
 
     def __init__(self, live: Engine) -> None:
         vars(self).update(vars(live))
-        areas = {name: np.zeros_like(getattr(live._tile, name)) for name in ("activations", "scratch", "state")}
-        self._tile = live._tile._replace(**areas, positions=live._tile.positions.copy())
-        self.readout, self._features = live.readout._replace(work=live.readout.work.copy()), live._features.copy()
         self._live, self._signals = live, live.program.sources[:, SIGNAL].astype(np.intp)
         # A key is read as it stands, so these sources copy each signal from a situation.
         copies = np.zeros_like(live.program.sources)
@@ -34,12 +31,13 @@ class Probe(Engine):
 
     def situations(self, history: Numbers, steps: Numbers) -> Numbers:
         """Of steps that are each their stream's next."""
-        live, at_once = self._live, len(self._tile.state)
+        live, (tile, _, _) = self._live, self._room()
+        at_once = len(tile.state)
         self.frame, self.program = live.frame, live.program._replace(modules=live.program.modules[:0])
         signals = np.empty((len(steps), len(self._signals)))
         for start in range(0, len(steps), at_once):
             count = len(self.peek(history, steps[start : start + at_once]))
-            signals[start : start + count] = self._tile.activations[self._signals, :count].T
+            signals[start : start + count] = tile.activations[self._signals, :count].T
         state = live.frame.state[steps[:, Step.STREAM_INDEX].astype(np.intp)]
         return np.hstack([steps[:, : Step.VALUES], signals, state])
 

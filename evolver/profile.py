@@ -6,6 +6,7 @@ from livegraft.builder.columns import Column, category_code
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Step
 from livegraft.builder.families import Family
+from livegraft.builder.seasons import autocorrelation, calendar_periods
 from livegraft.builder.sources import DAY, WEEK, YEAR
 from livegraft.builder.spec import word
 from livegraft.evolver.request import RoundRequest
@@ -54,7 +55,7 @@ class Profile:
         times = window.steps[:, Step.TIME]
         span = np.nanmax(times) - np.nanmin(times) if request.has_calendar and np.isfinite(times).any() else 0
         step = window.scales.step
-        periods = [period for period in (DAY, WEEK, YEAR) if 3 * step < period < span]
+        periods = [period for period in calendar_periods(step or 1) if period < span]
         self.calendar = [{DAY: "hour", WEEK: "weekday", YEAR: "month"}[period] for period in periods]
         self.waves = [word("wave", period, phase) for period in periods for phase in (0, 0.25)]
         self.dates = _date_keys(window.steps, step, span)
@@ -102,8 +103,8 @@ class Profile:
             chance = np.square(np.unique(truths, return_counts=True)[1] / len(truths)).sum()
             self.has_momentum = abs(np.mean(truths[1:] == truths[:-1]) - chance) > 2 / len(truths) ** 0.5
         else:
-            self.has_momentum = abs(_autocorrelation(truths)[1]) > 4 / len(truths) ** 0.5
-            echoes = np.abs(_autocorrelation(live.misses[order]))[:reach]
+            self.has_momentum = abs(autocorrelation(truths)[1]) > 4 / len(truths) ** 0.5
+            echoes = np.abs(autocorrelation(live.misses[order]))[:reach]
             strongest = np.argsort(-echoes[_NEAR_LAGS:], kind="stable")[:2] + _NEAR_LAGS
             self.seasons += [int(lag) for lag in strongest if echoes[lag] > 5 / len(truths) ** 0.5]
         lags = {*range(self.delay + 2, self.delay + _NEAR_LAGS + 1)}
@@ -118,9 +119,3 @@ def _date_keys(steps: Numbers, step: float, span: float) -> list[str]:
     """Those that have come round at least once, where the steps are short enough to tell days apart."""
     keys = ["day", "monthend"] * bool(span > YEAR / 6) + ["yearday"] * bool(span > YEAR)
     return keys + ["holiday"] * bool(steps[:, Step.HOLIDAY].any()) if step <= DAY else []
-
-
-def _autocorrelation(values: Numbers) -> Numbers:
-    spectrum = np.fft.rfft(values - values.mean(), 2 << len(values).bit_length())
-    products = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)
-    return products[: len(values)] / (products[0] + 1e-300)  # type: ignore[no-any-return]

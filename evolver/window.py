@@ -13,7 +13,8 @@ from livegraft.builder.history import blank_history
 from livegraft.builder.interpreter import run_columns
 from livegraft.builder.kinds.contract import COLUMN, DUE, FEEDBACK_WIDTH, LABEL
 from livegraft.builder.scales import SATURATION, Scales, Target, label_signal, units
-from livegraft.builder.sources import DAY, SIGNAL, WEEK, YEAR, replay_sources
+from livegraft.builder.seasons import calendar_periods
+from livegraft.builder.sources import SIGNAL, replay_sources
 from livegraft.builder.spec import parse
 from livegraft.builder.wiring import Wiring
 
@@ -156,7 +157,7 @@ def _is_blind(window: Window) -> NDArray[np.bool_]:
         return np.zeros(len(stream_indexes), bool)
     _, firsts, numbers = np.unique(stream_indexes, return_index=True, return_inverse=True)
     ages = slots - slots[firsts][numbers]
-    seasons = [period / step for period in (DAY, WEEK, YEAR) if 3 < period / step < 0.8 * np.median(ages)]
+    seasons = [period / step for period in calendar_periods(step, 0.8 * float(np.median(ages)))]
     return np.asarray(np.abs(ages) < max(seasons, default=0))
 
 

@@ -28,9 +28,8 @@ from livegraft.intake.settings import Settings
 from livegraft.learner import snapshot, swaps, views
 from livegraft.learner.answers import USUAL, Answers, Asked, answers_of
 from livegraft.learner.drift import Watcher
-from livegraft.learner.forecast import Forecast, forecast
-from livegraft.learner.forecasting.calibration import Calibration
-from livegraft.learner.forecasting.future import second_passes
+from livegraft.learner.forecasting.fitting import Fits
+from livegraft.learner.forecasting.forecaster import Forecast, Forecaster, far_rows, may_look_far, usual_wait
 from livegraft.learner.graft import Graft
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
@@ -42,7 +41,7 @@ from livegraft.learner.ids import Plan
 from livegraft.learner.metrics import RECENT_LABELS, losses
 from livegraft.learner.search import Job
 from livegraft.learner.state import State
-from livegraft.learner.timeline import ADVANCES, REPEATS
+from livegraft.learner.timeline import ADVANCES, AWAITS, REPEATS
 from livegraft.learner.upkeep import check_up
 
 # Rows go through the kernels this many at a time.
@@ -64,7 +63,7 @@ class Learned(NamedTuple):
 class Model(State):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._calibration = Calibration()
+        self._fits = Fits()
         self._events: list[dict[str, Any]] = []
         self._job: tuple[RoundRequest, int, bool] | None = None
 
@@ -108,22 +107,31 @@ class Model(State):
 
     def predict(self, batch: Batch, asked: Asked = USUAL, arrival: Arrival | None = None) -> Answers:
         """Only reads, unless the batch has ids."""
-        track = self.track
         asked.check(batch.schema, len(batch.times))
         if batch.ids is None:
-            return answers_of([track.peek(batch, asked)], track.schema, asked)
+            return answers_of([self._peek(batch, asked)], self.schema, asked)
         plan, tables, start = self.ids.plan(batch, self.rows, is_learning=False, skip=False), [], 0
         self._begin(batch, plan, arrival)
         # A row without an id is answered after the rows before it, as it would be in a batch of its own.
         for has_ids, run in itertools.groupby(batch.ids, bool):
             stop = start + len(list(run))
             if has_ids:
-                self._write(batch, start, stop, plan, asked.coverage)
-                tables.append(self.served(plan.positions[start:stop], asked))
+                tables.append(self._promise(batch, start, stop, plan, asked))
             else:
-                tables.append(track.peek(batch.slice(start, stop), asked))
+                tables.append(self._peek(batch.slice(start, stop), asked))
             start = stop
         return answers_of(tables, batch.schema, asked)
+
+    def predict_next(self, batch: Batch, asked: Asked = USUAL) -> Answers | None:
+        """For rows without ids, quickly. None if some lie further ahead than the network answers by itself."""
+        steps = self.track.steps_of(batch)
+        if far_rows(self.track, steps) is not None:
+            return None
+        return answers_of([self.track.peek(steps, asked)], self.schema, asked)
+
+    def looks_far(self, batch: Batch) -> bool:
+        """Whether rows with ids will need a forecast, which is slow. Only reads."""
+        return self._far_promises(batch) is not None
 
     def forecast(
         self,
@@ -134,13 +142,45 @@ class Model(State):
         asked: Asked = USUAL,
     ) -> Forecast:
         """Only reads."""
-        names, times, horizons, table = forecast(
-            self.track, steps, streams, rows, fill, asked, self.lineage, self._calibration
-        )
-        shown = [name if self.settings.stream else None for name in names]
-        return Forecast(
-            shown, times, horizons, answers_of([table], self.schema, asked), second_passes(self.track, names, times)
-        )
+        found = self._forecaster.forecast(steps, streams, rows, fill, asked)
+        return found if self.settings.stream else found._replace(streams=[None] * len(found.streams))
+
+    def forecast_scores(self) -> list[dict[str, Any]]:
+        """Slow, and only reads. For each step ahead: how forecasts did in a rolling-origin backtest on the log."""
+        return self._forecaster.scores()
+
+    @property
+    def _forecaster(self) -> Forecaster:
+        return Forecaster(self.track, self.version, self.horizon, self._fits)
+
+    def _peek(self, batch: Batch, asked: Asked) -> Numbers:
+        steps = self.track.steps_of(batch)
+        table, is_far = self.track.peek(steps, asked), far_rows(self.track, steps)
+        if is_far is not None:
+            table[is_far] = self._forecaster.predict(steps, is_far, asked)
+        return table
+
+    def _promise(self, batch: Batch, start: int, stop: int, plan: Plan, asked: Asked) -> Numbers:
+        """Rows with ids move their streams on, and keep their answers."""
+        positions, found = plan.positions[start:stop], self._far_promises(batch.slice(start, stop))
+        if found is None:
+            self._write(batch, start, stop, plan, asked.coverage)
+            return self.served(positions, asked)
+        steps, is_far = found[0], found[1] & (plan.roles[start:stop] == AWAITS)
+        far = self._forecaster.predict(steps, is_far, asked)
+        self.promises.add(np.array(positions)[is_far].tolist(), Answers(far, None, asked.levels), None)
+        self._write(batch, start, stop, plan, asked.coverage)
+        table = self.served(positions, asked)
+        table[is_far, : asked.width] = far
+        return table
+
+    def _far_promises(self, batch: Batch) -> tuple[Numbers, NDArray[np.bool_]] | None:
+        """The rows' steps and which are far, if any are. The network has learned the usual wait for a label."""
+        track = self.track
+        if not may_look_far(track) or far_rows(track, steps := track.steps_of(batch)) is None:
+            return None
+        is_far = far_rows(track, steps, usual_wait(track))
+        return None if is_far is None else (steps, is_far)
 
     def _begin(self, batch: Batch, plan: Plan | None, arrival: Arrival | None) -> None:
         self.history.add(batch, plan.roles if plan else None, arrival)

@@ -7,7 +7,7 @@ from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
 from livegraft.learner.answers import Answers, as_json
 from livegraft.learner.explaining.reasons import Reasons
-from livegraft.learner.forecast import Forecast
+from livegraft.learner.forecasting.forecaster import Forecast
 
 _ALL = slice(None)
 

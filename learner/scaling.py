@@ -15,7 +15,8 @@ from livegraft.builder.columns import Column
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.scales import Scales, Target
-from livegraft.builder.sources import DAY, WEEK, YEAR
+from livegraft.builder.seasons import calendar_periods
+from livegraft.builder.sources import YEAR
 from livegraft.intake.batch import Schema
 from livegraft.learner.log import Log
 from livegraft.learner.ring import room_for
@@ -264,8 +265,7 @@ def _variation(labels: Numbers) -> float:
 
 def _with_step(scales: Scales, sample: Sample, schema: Schema) -> Scales:
     step = _time_step(scales.step, sample.steps[:, Step.GAP])
-    periods = (period / step for period in (DAY, WEEK, YEAR) if step and schema.has_calendar)
-    season = next((round(slots) for slots in periods if 3 < slots < 2000), 0)
+    season = next((round(period / step) for period in calendar_periods(step * schema.has_calendar, 2000)), 0)
     return replace(scales, step=step, target=scales.target._replace(season=season))
 
 

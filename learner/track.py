@@ -197,8 +197,7 @@ class Track:
         following = schedule.later(streams[:, Stream.TIME], np.ones(len(times), np.int64))
         return np.where(np.isnan(times) & (streams[:, Stream.AGE] > 0), following, times)
 
-    def peek(self, batch: Batch, asked: Asked) -> Numbers:
-        steps = self.steps_of(batch)
+    def peek(self, steps: Numbers, asked: Asked) -> Numbers:
         answers = self.engine.peek(self.history, steps)
         return answers if self.line.classes else self.with_bounds(steps, answers, asked)
 

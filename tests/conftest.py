@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from threadpoolctl import threadpool_limits
 
 # The first start compiles the kernels.
 START_SECONDS = 240
@@ -75,6 +76,13 @@ def launch(folder, preexec_fn=None, limits=None, **options):
     headers = {"Authorization": f"Bearer {options['token']}"} if options.get("token") else {}
     http = httpx.Client(base_url=ready[1], headers=headers, timeout=60, trust_env=False)
     return Server(process, ready[1], Path(options["data"]), log_file, http)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """As in a server. Idle BLAS threads spin, and would take the other tests' core."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from livegraft.intake.batch import Batch
 from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.explaining.background import Background
 from livegraft.learner.explaining.shapley import credited, log_odds, turns
-from livegraft.learner.forecast import Forecast
+from livegraft.learner.forecasting.forecaster import Forecast
 from livegraft.learner.model import Model
 
 # Each step of a walk over far rows costs a whole forecast, so there are about this many, in at least one pair.

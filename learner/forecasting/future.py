@@ -1,6 +1,7 @@
 """Checks what a forecast is asked for, and turns it into the steps that the streams would take."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ from livegraft.learner.track import Track
 
 # An input is taken to be constant if it has not changed in this many rows, and in so many of each stream at least.
 _CONSTANT_ROWS, _CONSTANT_A_STREAM = 32_768, 8
+# A fleet is forecast in parts of about this many rows, or streams, which bounds the memory that it takes.
+_PART_ROWS, _PART_STREAMS = 16_384, 512
+_FAR = 1e9
 
 
 class Future(NamedTuple):
@@ -34,26 +38,26 @@ class Future(NamedTuple):
     # NaN where it cannot be known.
     times: Numbers
     values: Numbers
-    # Where each row stood in the request.
+    # Where each row stood in the request; -1 for one that only bridges a gap.
     places: Rows
     # The columns that keep their last known value throughout.
     held: tuple[int, ...]
 
-    def steps(self, track: Track, part: slice) -> Numbers:
-        """For some whole streams. Copies of them move on, and no label comes."""
-        is_first, line = self.horizons[part] == 1, track.line
-        chosen, counters = np.append(NOBODY, self.stream_indexes[part][is_first]), line.counters.copy()
+    def steps(self, track: Track) -> Numbers:
+        """Copies of the streams move on, and no label comes."""
+        is_first, line = self.horizons == 1, track.line
+        chosen, counters = np.append(NOBODY, self.stream_indexes[is_first]), line.counters.copy()
         counters[[Counter.NEXT_CHECK, Counter.NEXT_WILD]], counters[Counter.HELD] = 1 << 62, 0
         counters[Counter.OLDEST], streams = counters[Counter.ROWS], line.streams[chosen]
         for new in np.flatnonzero(chosen[1:] == NOBODY).tolist():
-            streams[1 + new, Stream.CODE] = category_code(self.names[part.start + np.flatnonzero(is_first)[new]])
+            streams[1 + new, Stream.CODE] = category_code(self.names[np.flatnonzero(is_first)[new]])
         line = line._replace(streams=streams, known=line.known[chosen], counters=counters, delay=0)
         copies = np.zeros((1, line.tickets.shape[1])), line.timestamp.copy(), line.firsts.copy()
         line = line._replace(tickets=copies[0], timestamp=copies[1], firsts=copies[2])
         unknown, roles = np.full(len(is_first), np.nan), np.full(len(is_first), ADVANCES)
         owners = is_first.cumsum(dtype=np.int32)
-        steps = advance(line, owners, self.times[part], self.values[part], unknown, unknown, roles)[1]
-        steps[:, Step.STREAM_INDEX] = self.stream_indexes[part]
+        steps = advance(line, owners, self.times, self.values, unknown, unknown, roles)[1]
+        steps[:, Step.STREAM_INDEX] = self.stream_indexes
         return track.with_holidays(steps)
 
 
@@ -75,14 +79,64 @@ def future_of_rows(track: Track, rows: Batch, fill: bool) -> Future:
     if not track.rows:
         _check_known(track, list(numbers))
     future = _future(track, list(numbers), owners, rows.times, rows.values[:, : len(track.schema.columns)], fill)
-    newest = np.where(future.stream_indexes == NOBODY, np.nan, track.line.streams[future.stream_indexes, Stream.TIME])
-    before = np.where(future.horizons > 1, np.roll(future.times, 1), newest)
     # The clocks go back an hour each autumn.
-    is_early = future.times < before - (HOUR if track.schema.has_calendar else 0)
+    is_early = future.times < _times_before(track, future) - (HOUR if track.schema.has_calendar else 0)
     if track.scales.is_ordered and is_early.any():
         row = rows.numbers[future.places[is_early]].min()
         raise Refused(f"row {row}: its time is before its stream's previous row; a forecast only goes forward")
     return future
+
+
+def future_of_predictions(track: Track, steps: Numbers) -> Future:
+    """The rows of a prediction, in order of time. The second row of one stream and time starts a path of its own."""
+    streams, times = steps[:, Step.STREAM_INDEX].astype(np.int32), steps[:, Step.TIME]
+    order, rows = np.lexsort((times, streams)), np.arange(len(steps))
+    is_new = (np.diff(streams[order], prepend=-1) != 0) | (np.diff(times[order], prepend=np.nan) != 0)
+    repeats = rows - np.maximum.accumulate(np.where(is_new, rows, 0))
+    paths = repeats * len(track.stream_index.names) + streams[order]
+    order, paths = order[np.argsort(paths, kind="stable")], np.sort(paths)
+    horizons, values = rows - paths.searchsorted(paths) + 1, steps[order, Step.VALUES :]
+    values[:, track.line.pasts] = np.nan
+    held = np.flatnonzero(np.isnan(values).all(axis=0))
+    values[:, held] = track.line.known[streams[order]][:, held]
+    named = [track.stream_index.names[stream] or "" for stream in streams[order].tolist()]
+    return Future(named, streams[order], horizons, times[order], values, order, tuple(held.tolist()))
+
+
+def paths(track: Track, future: Future) -> Iterator[Future]:
+    """In parts of whole streams, with a row for each step that was left out: the network has to pass through them."""
+    gaps, firsts = _gaps(track, future), np.flatnonzero(future.horizons == 1)
+    longest = int(np.add.reduceat(gaps + 1, firsts).max()) if len(firsts) else 1
+    count = min(max(_PART_ROWS // longest, 1), _PART_STREAMS)
+    for start, stop in pairwise([*firsts[::count].tolist(), len(gaps)]):
+        rows = np.arange(start, stop).repeat(gaps[start:stop] + 1)
+        is_asked = np.diff(rows, append=stop) > 0
+        owners = (future.horizons[start:stop] == 1).cumsum()[rows - start]
+        horizons, streams = np.arange(len(rows)) - owners.searchsorted(owners) + 1, future.stream_indexes[rows]
+        times, values = future.times[rows], future.values[rows]
+        if not is_asked.all():
+            times = _times(track, streams, np.where(is_asked, times, np.nan), horizons)
+            # Until a row says otherwise, the inputs stay as they were.
+            before = np.where(future.horizons[rows, None] > 1, future.values[rows - 1], track.line.known[streams])
+            values = np.where(is_asked[:, None], values, before)
+        names = [future.names[row] for row in rows.tolist()]
+        yield Future(names, streams, horizons, times, values, np.where(is_asked, future.places[rows], -1), future.held)
+
+
+def _gaps(track: Track, future: Future) -> Rows:
+    """The steps that can have rows between each row and the one before, up to the furthest that a forecast goes."""
+    if not (track.line.step and track.scales.is_ordered):
+        return np.zeros(len(future.times), np.intp)
+    slots = np.rint((future.times - _times_before(track, future)) / track.line.step).clip(1, _FAR)
+    gaps = track.schedule.distances(future.times, np.nan_to_num(slots, nan=1)).astype(np.intp) - 1
+    passed = gaps.cumsum()
+    since_first = passed - (passed - gaps)[np.arange(len(gaps)) + 1 - future.horizons]
+    return np.where(since_first + future.horizons <= MAX_FORECAST_STEPS, gaps, 0)
+
+
+def _times_before(track: Track, future: Future) -> Numbers:
+    newest = np.where(future.stream_indexes == NOBODY, np.nan, track.line.streams[future.stream_indexes, Stream.TIME])
+    return np.where(future.horizons > 1, np.roll(future.times, 1), newest)
 
 
 def second_passes(track: Track, names: Sequence[str | None], times: Numbers) -> NDArray[np.bool_]:

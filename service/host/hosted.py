@@ -5,10 +5,9 @@ A write is on disk before it returns, and once begun it runs to its end even if 
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
-
-import numpy as np
 
 from livegraft.intake.batch import Schema
 from livegraft.intake.errors import Conflict, Forbidden
@@ -16,7 +15,7 @@ from livegraft.intake.settings import Settings
 from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.codec import Piece
 from livegraft.learner.export import write_export
-from livegraft.learner.forecast import Forecast
+from livegraft.learner.forecasting.forecaster import Forecast
 from livegraft.learner.history.forgetting import Selection
 from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.history.revision import QUICK_SETTINGS, Revision, differences
@@ -24,7 +23,7 @@ from livegraft.learner.model import Model
 from livegraft.service.host.entries import Configure
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
 from livegraft.service.host.relearner import Relearner
-from livegraft.service.host.slices import Pace, in_slices, timed
+from livegraft.service.host.slices import Pace, timed
 from livegraft.service.host.swap import Plan, swap_by_plan
 from livegraft.service.host.writer import Writer
 from livegraft.service.host.writes import Writes
@@ -90,17 +89,24 @@ class HostedModel:
         if batch.ids is not None:
             if not may_write:
                 raise Forbidden("a prediction with `_id` changes the model, and this token may only read")
+            if model.schema is schema and model.looks_far(batch):
+                # What a forecast has to learn first is learned in a thread, and not inside the write.
+                await self._read_in_thread(lambda model: model.predict(replace(batch, ids=None), asked))
             version, answers = await self._writes.predict(batch, schema, rows, asked)
             was_turned_round = batch.numbers[0] > batch.numbers[-1]
             return version, answers._replace(table=answers.table[::-1]) if was_turned_round else answers
-        if model.schema is not schema or count > self._predict_pace.inline_rows:
-            self._access.admit()
-            return await self.writer.to_the_end(self._predict_many(unless_grown(batch, schema, rows), asked))
-        if count == 1:
-            return model.version, model.predict(batch, asked)
-        answers, seconds = timed(model.predict, batch, asked)
-        self._predict_pace.note(count, seconds)
-        return model.version, answers
+        if model.schema is schema and count <= self._predict_pace.inline_rows:
+            if count == 1:
+                next_answers = model.predict_next(batch, asked)
+            else:
+                next_answers, seconds = timed(model.predict_next, batch, asked)
+                self._predict_pace.note(count, seconds)
+            if next_answers is not None:
+                return model.version, next_answers
+        convert = unless_grown(batch, schema, rows)
+        return await self._read_in_thread(
+            lambda model: (model.version, model.predict(convert(model.settings, model.schema), asked))
+        )
 
     async def forecast(
         self,
@@ -203,13 +209,6 @@ class HostedModel:
     async def _swap(self, make_plan: Callable[[Model], Plan]) -> Json:
         self._access.admit()
         return await self.writer.to_the_end(swap_by_plan(self.writer, make_plan))
-
-    async def _predict_many(self, rows: Rows, asked: Asked) -> tuple[int, Answers]:
-        """Writers wait, so that all slices see one network."""
-        async with self.writer.holding(to_write=False) as model:
-            batch = await asyncio.to_thread(rows, model.settings, model.schema)
-            parts, _ = await in_slices(self.writer, self._predict_pace, batch, lambda part: model.predict(part, asked))
-            return model.version, parts[0]._replace(table=np.concatenate([each.table for each in parts]))
 
     def _search_state(self, model: Model) -> str:
         if model.frozen:
