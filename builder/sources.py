@@ -14,6 +14,8 @@ from livegraft.builder.history import recall, record_label, record_step
 from livegraft.builder.scales import SATURATION, Scales, Target, is_saturated, label_signal
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 31556952.0
+# A `moment` is the time modulo this, which keeps it exact in a signal.
+MOMENTS = CODE_RANGE - 3
 _STEPS_AT_ONCE = 128
 _RAW_LIMIT = 1e4
 
@@ -172,7 +174,7 @@ def _read_clock(source: _Bound, step: Numbers) -> float:
         return int(step[Step.SLOT]) % int(source.first)
     if reads == Reads.GAP:
         return math.log1p(abs(step[Step.GAP])) / 4
-    return float(time % (CODE_RANGE - 3) if reads == Reads.MOMENT else step[Step.STREAM])
+    return float(time % MOMENTS if reads == Reads.MOMENT else step[Step.STREAM])
 
 
 @inline

@@ -41,6 +41,14 @@ class Operation:
     LOOK_UP, SUM, MULTIPLY, TREES, SOFTEN, NET = range(6)
 
 
+class Link(NamedTuple):
+    """As in the header."""
+
+    is_exponential: bool = False
+    unit: float = 1.0
+    shift: float = 0.0
+
+
 class Part(NamedTuple):
     """One key of a table: an input, times the resolution, rounded down."""
 
@@ -122,7 +130,7 @@ class Writer:
         first[[0, *(feature + 1 for feature in features)]] = layers[0]
         self._add(Operation.NET, [len(layers[1]) - 1, len(layers[2]) - 1], first, layers[1], layers[2] * share)
 
-    def finish(self, link: tuple[bool, float, float], starts: Signals, first: int, held_out: Signals) -> Signals:
+    def finish(self, link: Link, starts: Signals, first: int, held_out: Signals) -> Signals:
         """`held_out` is [row from the position `first` on, output], as margins."""
         header = [0, self.features, *link, *divmod(first, POSITION_UNIT), len(held_out)]
         weights = np.concatenate([_flat(header, starts, held_out), *self._stages])

@@ -163,7 +163,8 @@ def phrases(spec: str) -> list[list[Token]] | None:
     """The tokens of each output, or None if paths cannot spell the spec as it is."""
     tokens, stack = parse(spec), list[int]()
     for at, token in enumerate(tokens):
-        if token.shape.inputs > len(stack):
+        # Stored weights last only as long as their subnet, which a genome may outlive.
+        if token.shape.inputs > len(stack) or (token.kind and token.kind.is_stored):
             return None
         stack[len(stack) - token.shape.inputs :] = [stack[-token.shape.inputs] if token.shape.inputs else at]
     found = [tokens[begin:end] for begin, end in zip(stack, [*stack[1:], len(tokens)], strict=True)]

@@ -8,11 +8,13 @@ from typing import Annotated
 
 import msgspec
 
+from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.spec import parse
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.funge import CELLS, END, Descent, Genome, terms, token_of
 from livegraft.evolver.laws import LAW
 from livegraft.evolver.proposers import FITTERS
+from livegraft.evolver.proposers.stack import is_stack_due
 from livegraft.evolver.request import Outcome, RoundRequest
 from livegraft.evolver.window import Window
 from livegraft.learner.trees import require
@@ -130,7 +132,8 @@ class Search:
         if is_confirmed and position > self.regime:
             # What found nothing in the old world may in the new one.
             self.regime, self.fits = position, {}
-            if specs := tuple(subnet.spec for subnet in request.subnets if subnet.origin == "evolved"):
+            # Stored weights go with their subnet, so a spec that names them could not come back.
+            if specs := tuple(each.spec for each in request.subnets if each.origin == "evolved" and not each.weights):
                 self.former = list(dict.fromkeys([specs, *self.former]))[:_FORMER_REGIMES]
         since = labels - self.drift[1]
         # Rounds on few rows cost little. Later, a likely false alarm gets fewer.
@@ -141,7 +144,10 @@ class Search:
 
     def _is_fit_due(self, name: str, labels: int, effort: float) -> bool:
         last, misses = self.fits.get(name, (0, 0))
-        if self.looks and not self._is_new(labels):
+        is_idle = bool(self.looks) and not self._is_new(labels)
+        if name == STACK.name:
+            return is_stack_due(labels, last, misses, is_idle)
+        if is_idle:
             # No rows are coming, so there is time to bring every fit up to date.
             return labels > last * 1.02
         return labels >= last + _wait(last, effort) * 0.9 * 2 ** (1.5 * misses)

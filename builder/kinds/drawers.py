@@ -11,6 +11,7 @@ import numpy as np
 from livegraft.builder.compiled import Signals, bounded, inline
 from livegraft.builder.kinds.contract import Frame, Kind, Module, Shape, read, vote_width, whole, within
 from livegraft.builder.scales import class_of
+from livegraft.builder.sources import MOMENTS
 
 MAX_KEYS = 8
 # A slot is a tag, a count, and then a mean, or a count for each class. Two classes need only the second's.
@@ -117,6 +118,26 @@ def _learn_changes(f: Frame, m: Module, t: int, label: float) -> None:
         drawer[_BELIEF] += (label - reference - drawer[_BELIEF]) / (drawer[_COUNT] + 1)
 
 
+@inline
+def _faded(f: Frame, m: Module, t: int, drawer: Signals) -> float:
+    """A drawer's count at the moment in the first input. Such a drawer's belief is the moment of its last row."""
+    elapsed = (f.activations[m.first, t] - np.float64(drawer[_BELIEF])) % MOMENTS
+    return float(abs(drawer[_COUNT]) * math.exp(-min(elapsed, MOMENTS - elapsed) / m.arg1))
+
+
+@inline
+def _visits(f: Frame, m: Module, t: int) -> None:
+    drawer, tag = _find(f, m, t, 1, _BELIEF + 1)
+    f.activations[m.output, t] = math.log1p(_faded(f, m, t, drawer)) if drawer[_TAG] == tag else 0
+
+
+@inline
+def _learn_visits(f: Frame, m: Module, t: int, label: float) -> None:
+    drawer, tag = _find(f, m, t, 1, _BELIEF + 1)
+    drawer[_COUNT] = 1 + (_faded(f, m, t, drawer) if drawer[_TAG] == tag else 0)
+    drawer[_TAG], drawer[_BELIEF] = tag, f.activations[m.first, t]
+
+
 def _keys(keys: float, memory: float) -> int:
     within(memory, "the memory", 1, 1e7)
     return whole(keys, "the number of keys", 0, MAX_KEYS)
@@ -141,6 +162,15 @@ KINDS = (
         (1, 100),
         _learn_changes,
         votes=True,
+        is_keyed=True,
+    ),
+    Kind(
+        "visits",
+        lambda keys, memory: Shape(1 + _keys(keys, memory), slots=_SLOTS, cells=_BELIEF + 1),
+        _visits,
+        "how many recent rows had the same {rest}",
+        (1, 3),
+        _learn_visits,
         is_keyed=True,
     ),
 )

@@ -31,6 +31,7 @@ from livegraft.builder.stacks import (
     TAG_BITS,
     Grove,
     Header,
+    Link,
     Operation,
     Writer,
     check,
@@ -198,7 +199,7 @@ def _shape(inputs: float, outputs: float, knows_rows: float, weights: Signals) -
 def _example() -> Weights:
     writer = Writer(2)
     writer.trees(Grove(0, 1, np.array([[1, 0.5, -1, 2]], np.float32)), range(2), 1.0)
-    return Weights.of(writer.finish((False, 1, 0), np.zeros(1, np.float32), 10, np.ones((5, 1), np.float32)))
+    return Weights.of(writer.finish(Link(), np.zeros(1, np.float32), 10, np.ones((5, 1), np.float32)))
 
 
 _EXAMPLE = _example()

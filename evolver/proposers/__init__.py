@@ -11,6 +11,7 @@ from livegraft.evolver.proposers.nearest import fit_nearest
 from livegraft.evolver.proposers.perceptron import fit_perceptron
 from livegraft.evolver.proposers.recurrent import fit_recurrent
 from livegraft.evolver.proposers.relations.search import find_relations
+from livegraft.evolver.proposers.stack import fit_history
 
 # The costly ones, in the order in which they run. Each is due again when the rows have grown, and later if
 # it has found nothing. A find that ends in a fitted kind takes the place of the live one of that kind.
@@ -21,6 +22,7 @@ FITTERS: dict[str, Callable[[Evidence], Iterable[Find]]] = {
     "latch": find_latch,
     "recurrent": fit_recurrent,
     "nearest": fit_nearest,
+    "stack": fit_history,
     "perceptron": fit_perceptron,
     "forest": fit_forest,
 }

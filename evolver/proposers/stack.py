@@ -1,186 +1,118 @@
 """Fits a `stack` to as much of the history as still applies. The window finds structure; this finds weights."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livegraft.builder.compiled import Numbers, Signals
-from livegraft.builder.entries import Label, Step
-from livegraft.builder.families import Family
+from livegraft.builder.entries import Label
+from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.scales import SATURATION
-from livegraft.builder.spec import parse, word
-from livegraft.builder.stacks import MAX_OUTPUTS, NONE
+from livegraft.builder.spec import word
+from livegraft.builder.stacks import MAX_OUTPUTS, NONE, Link
 from livegraft.builder.weights import MAX_WEIGHTS, Weights
 from livegraft.evolver.proposers.find import Evidence, Find
-from livegraft.evolver.proposers.training import classes_seen, ensemble_inputs, training_set
-from livegraft.evolver.stacking.effects import FEW_VALUES
+from livegraft.evolver.proposers.training import classes_seen, shortfall
+from livegraft.evolver.stacking.inputs import stack_inputs
 from livegraft.evolver.stacking.members import Plan, fit_stack
-from livegraft.evolver.stacking.sample import ALWAYS, Amount, Role, Sample
+from livegraft.evolver.stacking.sample import ALWAYS, Amount, Sample
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay, Rows, Window
 
-# With fewer labels, the window's own small ensembles do as well.
-FEWEST_LABELS = 1000
-# The rest of a stack's features is left for what it makes of the ids.
-_MAX_INPUTS = 320
+# With fewer labels, the window's own quick ensembles do as well. Where a label follows the one before, they do
+# until the history is well beyond the window.
+FEWEST_LABELS, FEWEST_IN_SERIES = 500, 32_768
+# A fit is renewed when the labels have grown by this share, or by the second if the search has nothing else to do.
+# Each renewal costs a whole fit. Past so many labels, the share is of those.
+_GROWTH, _IDLE_GROWTH, _LONG_HISTORY = 0.4, 0.1, 1_000_000
 # A member leaves out about this share of the rows. So a short history gets more members, and they cost no more.
 _LEFT_OUT, _MOST_MEMBERS = 0.125, 5
+# Ordered rows are left out in so many stretches for each member.
+_STRETCHES = 2
 # A label is taken for an amount from this skewness on.
 _SKEWED = 1.0
-# See `training_set`.
+# See `shortfall`.
 _DOUBT = 0.5
-_SMALL_SPEC = 2000
 
-Inputs = dict[str, Role]
+
+def is_stack_due(labels: int, last: int, misses: int, is_idle: bool) -> bool:
+    """`last` is the count of labels at the last try, and `misses` how many tries in a row have found nothing."""
+    growth = _IDLE_GROWTH if is_idle and not misses else _GROWTH * (1 + misses)
+    return labels >= max(FEWEST_LABELS, last + growth * min(last, _LONG_HISTORY))
 
 
 def fit_history(evidence: Evidence) -> list[Find]:
-    window, request = evidence.best.replay.window, evidence.request
-    if (
-        window.history is None
-        or len(evidence.best.answers) < FEWEST_LABELS
-        or classes_seen(evidence.best) > MAX_OUTPUTS
-    ):
+    window, is_series = evidence.best.replay.window, evidence.profile.has_momentum
+    fewest = FEWEST_IN_SERIES if is_series else FEWEST_LABELS
+    is_enough = min(window.labels_known, window.awaited_from - evidence.request.since) >= fewest
+    if window.history is None or not is_enough or classes_seen(evidence.best) > MAX_OUTPUTS:
         return []
     replay, weights = _labelled(*window.history())
-    positions, first = replay.positions[replay.labelled], evidence.best.replay.positions.min()
-    if (positions >= first).sum() < FEWEST_LABELS:
+    rows = (replay.positions[replay.labelled] - (first := evidence.best.replay.positions.min())).astype(int)
+    if (rows >= 0).sum() < FEWEST_LABELS or not weights.any() or not (inputs := stack_inputs(evidence, replay.window)):
         return []
-    inputs = _inputs(evidence, replay)
-    if not inputs:
-        return []
-    sample, starts, link = _sample(evidence, replay, inputs, weights, positions >= first)
+    is_ordered = evidence.profile.is_ordered
+    folds = _folds(rows >= 0, is_ordered)
+    blank, values = np.empty((0, 1), np.float32), replay.scalars(list(inputs))
+    sample = Sample(evidence.profile.family, values, [*inputs.values()], blank, blank, weights, folds, is_ordered)
+    sample, link = _for_shortfall(sample, replay, evidence) if is_series else _for_label(sample, replay)
     del replay
-    if not (stack := fit_stack(sample, Plan.of(sample, request.effort))):
+    if not (stack := fit_stack(sample, Plan.of(sample, evidence.request.effort))):
         return []
-    places = (positions[sample.held_out] - first).astype(int)
-    held_out = np.full((places.max() + 1, sample.outputs), NONE)
-    held_out[places] = stack.margins + starts
-    numbers = stack.writer.finish(link, starts, int(first), held_out)
-    if len(numbers) > MAX_WEIGHTS:
+    starts = sample.offsets[0] * (not is_series)
+    held_out = np.full((rows.max() + 1, sample.outputs), NONE)
+    held_out[rows[sample.held_out]] = stack.margins + starts
+    if len(numbers := stack.writer.finish(link, starts, int(first), held_out)) > MAX_WEIGHTS:
         return []
     stored = Weights.of(numbers)
-    return [Find(" ".join([*inputs, word("stack", len(inputs), sample.outputs, 1, stored.name)]), weights=stored)]
+    return [Find(" ".join([*inputs, word(STACK.name, len(inputs), sample.outputs, 1, stored.name)]), weights=stored)]
 
 
 def _labelled(window: Window, weights: Numbers) -> tuple[Replay, Signals]:
-    """With the weight of each label, which is one on average."""
+    """With the weight of each label, which is one on average. A saturated label has lost its size, and has none."""
     replay = Replay(window)
     own = weights[replay.labelled] * (np.abs(replay.truths) < SATURATION if not window.scales.target.classes else 1)
-    return replay, (own / (own.mean() + 1e-300)).astype(np.float32)
+    return replay, (own * (len(own) / (own.sum() + 1e-300))).astype(np.float32)
 
 
-def _inputs(evidence: Evidence, replay: Replay) -> Inputs:
-    """The columns, the calendar, and what evolution has found. In a stream, the recent past too."""
-    profile, plain, inputs = evidence.profile, evidence.plain, _columns(replay.window)
-    inputs |= dict.fromkeys(profile.calendar + profile.waves, Role.NUMBER)
-    if profile.has_streams:
-        inputs["stream"] = Role.CATEGORY
-    found = zip(plain.subnets, plain.network.outputs, strict=True)
-    specs = [each.spec for each, outputs in found if len(outputs) == 1 and _is_input(each.spec)]
-    if profile.is_ordered:
-        specs += [spec for spec in ensemble_inputs(plain, profile) if _is_input(spec)]
-    inputs |= {spec: Role.NUMBER for spec in specs if spec not in profile.numbers}
-    if len(inputs) > _MAX_INPUTS:
-        numbers = [spec for spec, role in inputs.items() if role == Role.NUMBER]
-        ranks = dict(zip(numbers, _relevance(evidence.best, numbers).tolist(), strict=True))
-        kept = sorted(inputs, key=lambda spec: -ranks.get(spec, 1 if inputs[spec] == Role.CATEGORY else 0))
-        inputs = {spec: inputs[spec] for spec in kept[:_MAX_INPUTS]}
-    return inputs
+def _for_shortfall(sample: Sample, replay: Replay, evidence: Evidence) -> tuple[Sample, Link]:
+    """A series moves on, which the readout follows and a fit cannot. So the fit adds to the readout's answers."""
+    offsets, targets, weights, unit = shortfall(Trial(replay, evidence.plain.subnets), evidence.profile, _DOUBT)
+    return replace(sample, targets=targets, offsets=offsets, weights=sample.weights * weights), Link(unit=unit)
 
 
-def _is_input(spec: str) -> bool:
-    """A module that learns has seen more labels in this replay than it will have when it serves."""
-    return len(spec) < _SMALL_SPEC and not any(
-        token.kind and (token.kind.learn or token.kind.is_stored) for token in parse(spec)
-    )
-
-
-def _columns(window: Window) -> Inputs:
-    """Numbers are read in units of their own, so that a rescaling does not move them under the trees."""
-    inputs: Inputs = {}
-    for column, values in zip(window.scales.columns, window.steps[:, Step.VALUES :].T, strict=False):
-        known = values[~np.isnan(values)]
-        if column.name not in window.scales.inputs or not len(known):
-            continue
-        if len(known) < len(values) and not column.is_category:
-            inputs[word("missing", column.name)] = Role.NUMBER
-        if column.is_category:
-            inputs[word("key", column.name)] = Role.CATEGORY
-        elif np.ptp(known):
-            size = np.quantile(np.abs(known[known != 0]), 0.99)
-            inputs[word("raw", column.name, 2.0 ** max(math.floor(math.log2(size)) - 4, -900))] = Role.NUMBER
-            if (known == known.round()).all() and FEW_VALUES < len(np.unique(known)) < 0.8 * len(known):
-                inputs[word("key", column.name)] = Role.WHOLE
-    return inputs
-
-
-def _relevance(trial: Trial, specs: list[str]) -> Numbers:
-    """The strongest correlation of each, or of its size, with the label or one of its classes."""
-    values, targets = trial.replay.scalars(specs), trial.family.targets(trial.replay.truths)
-
-    def standardised(rows: Numbers | Signals) -> Numbers:
-        centred = rows - rows.mean(axis=1, keepdims=True)
-        return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30))
-
-    both = standardised(values), standardised(np.abs(standardised(values)))
-    return np.asarray(np.max([np.abs(each @ standardised(targets.T).T).max(axis=1) for each in both], axis=0))
-
-
-def _sample(
-    evidence: Evidence, replay: Replay, inputs: Inputs, weights: Signals, is_recent: Rows
-) -> tuple[Sample, Signals, tuple[bool, float, float]]:
-    """With the margins that the stack starts from, and how its margins become its answers."""
-    family, values = evidence.profile.family, replay.scalars(list(inputs))
-    if evidence.profile.is_ordered:
-        # A stream moves on, which the readout follows and a fit cannot. So the fit adds to the readout's answers.
-        training = training_set(Trial(replay, evidence.plain.subnets), evidence.profile, ["last"], _DOUBT)
-        assert training
-        targets, offsets, weights = training.truths, training.offsets, weights * training.weights
-        starts, link = np.zeros(targets.shape[1], np.float32), (False, training.unit, 0.0)
+def _for_label(sample: Sample, replay: Replay) -> tuple[Sample, Link]:
+    """The offsets are the best constant."""
+    family, weights, target = sample.family, sample.weights, replay.scales.target
+    targets, labels, link = family.targets(replay.truths), replay.labels[:, Label.VALUE], Link()
+    if family.is_number:
+        mean, zero = float(np.average(targets[:, 0], weights=weights)), -target.centre / (target.spread or 1)
+        spread = float(np.average((targets[:, 0] - mean) ** 2, weights=weights)) ** 0.5 + 1e-30
+        skewness = np.average(((targets[:, 0] - mean) / spread) ** 3, weights=weights)
+        if labels.min() >= 0 and not target.variation and skewness > _SKEWED:
+            family, link = Amount(0), Link(True, mean - zero, zero)
+            targets = targets.clip(zero)
+        else:
+            link = Link(unit=spread, shift=mean)
+        targets, starts = (targets - link.shift) / link.unit, np.zeros(1)
     else:
-        family, targets, starts, link = _whole_label(family, replay, weights)
-        offsets = np.tile(starts, (len(targets), 1))
-    folds = _folds(is_recent, evidence.profile.is_ordered)
-    sample = Sample(family, values, list(inputs.values()), targets, offsets, weights, folds, replay.scales.is_ordered)
-    return sample, starts, link
-
-
-def _whole_label(
-    family: Family, replay: Replay, weights: Signals
-) -> tuple[Family, Signals, Signals, tuple[bool, float, float]]:
-    """The family to fit, its targets, the best constant margins, and the link."""
-    targets, labels, target = family.targets(replay.truths), replay.labels[:, Label.VALUE], replay.scales.target
-    if not family.is_number:
         targets = targets[:, : int(labels.max()) + 1]
         shares = (weights @ targets + 0.5) / (len(targets) + 1)
-        starts = np.log(shares / (1 - shares) if family.takes_scalars else shares)
-        return (
-            family,
-            targets.astype(np.float32),
-            (starts - starts.mean() * (len(starts) > 1)).astype(np.float32),
-            (False, 1, 0),
-        )
-    mean = float(np.average(targets[:, 0], weights=weights))
-    spread = float(np.average((targets[:, 0] - mean) ** 2, weights=weights)) ** 0.5 + 1e-30
-    standard, zero = (targets - mean) / spread, -target.centre / (target.spread or 1)
-    start = np.zeros(1, np.float32)
-    if labels.min() >= 0 and not target.variation and np.average(standard[:, 0] ** 3, weights=weights) > _SKEWED:
-        return (
-            Amount(0),
-            ((targets - zero) / (mean - zero)).clip(0).astype(np.float32),
-            start,
-            (True, mean - zero, zero),
-        )
-    return family, standard.astype(np.float32), start, (False, spread, mean)
+        starts = np.log(shares / (1 - shares) if family.takes_scalars else shares * len(shares))
+    offsets = np.tile(starts.astype(np.float32), (len(targets), 1))
+    return replace(sample, family=family, targets=targets.astype(np.float32), offsets=offsets), link
 
 
-def _folds(is_recent: Rows, is_ordered: bool) -> Rows:
-    """Each of the window's rows is kept from one member. In a stream, its neighbours are too."""
+def _folds(is_recent: NDArray[np.bool_], is_ordered: bool) -> Rows:
+    """Each of the window's rows is kept from one member. Where rows are ordered, its neighbours are too."""
     count, folds = int(is_recent.sum()), np.full(len(is_recent), ALWAYS)
+    members = min(math.ceil(count / (_LEFT_OUT * len(folds))), _MOST_MEMBERS)
     if is_ordered:
-        folds[is_recent] = np.arange(count) * 6 // count % 3
+        # The newest rows matter most, so some member must see each.
+        members = max(members, 2)
+        folds[is_recent] = np.arange(count) * _STRETCHES * members // count % members
     else:
-        members = min(math.ceil(count / (_LEFT_OUT * len(folds))), _MOST_MEMBERS)
         folds[is_recent] = np.random.default_rng(0).permutation(count) % members
     return folds

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegraft.builder.compiled import Numbers, Signals
-from livegraft.builder.entries import Label
+from livegraft.builder.entries import Label, Step
 from livegraft.builder.families import WILD, Family
 from livegraft.builder.kinds.ensembles import MEMBERS
 from livegraft.builder.spec import word
@@ -17,6 +17,8 @@ from livegraft.evolver.window import Replay, Rows
 MIN_LABELS = 100
 _BLOCKS = 2 * MEMBERS
 _MAX_NUMBERS, _MAX_DIFFERENCED = 128, 16
+# The spans of `visits`, in rows and at most in seconds, and the categories that get them.
+_VISIT_ROWS, _LONGEST_SPAN, _MAX_VISITED = (32, 1024), 1 << 21, 8
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,18 @@ class TrainingSet:
 
 
 def training_set(plain: Trial, profile: Profile, inputs: list[str], doubt: float) -> TrainingSet | None:
-    """`doubt` is the share of the network's answer that is left for the ensemble to find in its own way.
-
-    The readout then averages two opinions, which is better than correcting one.
-    """
     if not inputs or len(plain.answers) < MIN_LABELS:
         return None
+    values = np.ascontiguousarray(plain.replay.scalars(inputs).T)
+    return TrainingSet(inputs, values, *shortfall(plain, profile, doubt), plain.family, *_folds(plain.replay))
+
+
+def shortfall(plain: Trial, profile: Profile, doubt: float) -> tuple[Signals, Signals, Signals, float]:
+    """The offsets, truths, weights and unit of a fit that adds to a network, as in `TrainingSet`.
+
+    `doubt` is the share of the network's answer that is left for the fit to find in its own way. The readout then
+    averages two opinions, which is better than correcting one.
+    """
     family = plain.family
     if family.is_number:
         unit = float(np.median(plain.noise))
@@ -56,14 +64,11 @@ def training_set(plain: Trial, profile: Profile, inputs: list[str], doubt: float
         weights[: min(plain.first_scored, 200)] = 0
     else:
         seen = classes_seen(plain)
-        offsets, truths = (
-            family.link(plain.answers)[:, :seen] * (1 - doubt),
-            family.targets(plain.replay.truths)[:, :seen],
-        )
+        offsets = family.link(plain.answers)[:, :seen] * (1 - doubt)
+        truths = family.targets(plain.replay.truths)[:, :seen]
         weights, unit = np.ones(len(truths)), 1.0
-    values = plain.replay.scalars(inputs).T
-    values, *rest = (np.ascontiguousarray(each, np.float32) for each in (values, offsets, truths, weights))
-    return TrainingSet(inputs, values, rest[0], rest[1], rest[2], unit, family, *_folds(plain.replay))
+    arrays = [np.ascontiguousarray(each, np.float32) for each in (offsets, truths, weights)]
+    return arrays[0], arrays[1], arrays[2], unit
 
 
 def classes_seen(plain: Trial) -> int:
@@ -89,9 +94,21 @@ def _folds(replay: Replay) -> tuple[Rows, tuple[int, int, int]]:
     return (positions - np.float32(start)).astype(int) // block % MEMBERS, (start, end - start, block)
 
 
+def visits(plain: Trial, profile: Profile) -> list[str]:
+    """For events: how often each id has come lately, over two spans. The shorter tells the time since it last did."""
+    if not (profile.is_ordered and profile.is_irregular):
+        return []
+    times = plain.replay.window.steps[:, Step.TIME]
+    # A power of two, so that a refit asks for the same modules, which keep their counts.
+    gap = 2.0 ** np.round(np.log2((np.nanmax(times) - np.nanmin(times)) / len(times)))
+    spans = sorted({float(np.clip(gap * rows, 1, _LONGEST_SPAN)) for rows in _VISIT_ROWS})
+    return [f"moment {key} {word('visits', 1, span)}" for key in profile.categories[:_MAX_VISITED] for span in spans]
+
+
 def ensemble_inputs(plain: Trial, profile: Profile) -> list[str]:
     """The columns, the recent past if that matters, and the small subnets that evolution has found."""
     inputs = profile.numbers[:_MAX_NUMBERS] + profile.calendar
+    inputs += visits(plain, profile)
     if not profile.family.takes_scalars:
         inputs += [flag for flag in profile.flags if flag.startswith("is") and flag.endswith('"]')][:64]
         if profile.has_momentum:
