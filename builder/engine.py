@@ -169,7 +169,7 @@ def _take_label(frame: Frame, program: Program, readout: Readout, kept: Signals,
         run_span(frame, program.learners, Span(0, 0, 0, 1))
     if is_new:
         own_noise = frame.state[bounded(label[Label.STREAM_INDEX], len(frame.state)), NOISE_CELL:]
-        learn(readout, signals, value, 1.0, own_noise, is_stuck)
+        learn(readout, signals, value, label[Label.WEIGHT], own_noise, is_stuck)
 
 
 @kernel

@@ -26,7 +26,7 @@ UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
 # With two classes, a filter's margin is stretched by one plus STRETCH, of which it is SURETY sure.
 KEEPS, PRIOR, SCORE, SHARE, STRETCH, SURETY, _BANK_WIDTH = range(7)
-LABELS, CLASSES_SEEN, NOISE, _SHOCK, REACH, _REACH_SURETY, _TALLY_WIDTH = range(7)
+LABELS, CLASSES_SEEN, NOISE, _SHOCK, REACH, _REACH_SURETY, _MEAN_WEIGHT, _TALLY_WIDTH = range(8)
 CENTRE, GAIN, _KNEE = range(3)
 _FEATURES, _BEYOND, _PROJECTED, _DIRECTION, _CHANCES, _CONTRAST, _WORK_ROWS = range(7)
 _FEATURE_LIMIT = 24.0
@@ -45,6 +45,8 @@ _SCORE_KEEPS, _TEMPER, _MAX_LAG = 0.995, 0.35, 14.0
 _WIDEST = 1000.0
 # How fast the noise is followed: that of all streams, and each one's against it.
 _NOISE_RATE, _OWN_NOISE_RATE = 0.01, 0.015
+# How fast the mean of the rows' weights is followed. Much faster, and a long spell of light rows would count in full.
+_WEIGHT_RATE = 1e-4
 _STRETCH_PRIOR, _STRETCH_KEEPS = 10.0, 0.999
 # A class whose error is below this learns from one label in `_THINNING`, with that much more weight.
 _NEGLIGIBLE, _THINNING = 2e-3, 16
@@ -251,14 +253,14 @@ def _learn_odds(r: Readout, member: int, block: int, x: Numbers, margin: float, 
 
 
 @inline
-def _learn_stretch(member: Numbers, margin: float) -> float:
+def _learn_stretch(member: Numbers, margin: float, weight: float) -> float:
     """A filter grows sure more slowly than it could where classes barely overlap. One Newton step makes up for it.
 
     The margin is in favour of the label. Returns the log-likelihood before the step.
     """
     given = _sigmoid(margin * (1 + member[STRETCH]))
-    member[SURETY] = abs(member[SURETY]) * _STRETCH_KEEPS + margin**2 * max(given, 1 - given) * (1 - given)
-    change = margin * (1 - given) / (_STRETCH_PRIOR + member[SURETY])
+    member[SURETY] = abs(member[SURETY]) * _STRETCH_KEEPS + weight * margin**2 * max(given, 1 - given) * (1 - given)
+    change = weight * margin * (1 - given) / (_STRETCH_PRIOR + member[SURETY])
     member[STRETCH] = min(max(member[STRETCH] + change, -0.5), 1.0)
     return math.log(given + 1e-4)
 
@@ -306,9 +308,10 @@ def _learn_reach(r: Readout, beyond: Numbers, miss: float, noise: float) -> None
 
 @routine
 def _learn_number(
-    r: Readout, features: Numbers, label: float, weight: float, own_noise: Signals, is_stuck: bool
+    r: Readout, features: Numbers, label: float, weight: float, importance: float, own_noise: Signals, is_stuck: bool
 ) -> None:
-    """`own_noise` holds the stream's recent error over that of all streams, less one."""
+    """`importance` is the row's weight in the filters' scores. `own_noise` holds the stream's recent error over
+    that of all streams, less one."""
     miss = label
     for member in range(len(r.bank)):
         miss -= r.bank[member, SHARE] * _dot(r.weights[member, 0], features)
@@ -332,7 +335,7 @@ def _learn_number(
     for member in range(len(r.bank)):
         error, keeps = label - _dot(r.weights[member, 0], features), _memory(r, member)
         cost = (error / unit) ** 2 / math.pi
-        r.bank[member, SCORE] -= cost if cost < 8 else 8 + (8 * math.log(cost / 8) if is_shocked else 0)
+        r.bank[member, SCORE] -= importance * (cost if cost < 8 else 8 + (8 * math.log(cost / 8) if is_shocked else 0))
         if is_stuck and member != quickest:
             continue
         spread = math.pi / 2 * noise**2 * max(1.0, abs(error) / (_HUBER * noise)) / weight
@@ -346,11 +349,14 @@ def _learn_number(
 
 @inline
 def learn(r: Readout, signals: Signals, label: float, weight: float, own_noise: Signals, is_stuck: bool) -> None:
-    """The label is as `label_signal` gives it, and counts as `weight` labels. repeats.py says if it `is_stuck`."""
+    """The label is as `label_signal` gives it. Only the ratios of weights matter. For `is_stuck` see repeats.py."""
     if not weight > 0:
         return
+    mean = abs(r.tally[_MEAN_WEIGHT])
+    r.tally[_MEAN_WEIGHT] = mean = mean + max(_WEIGHT_RATE, 1 / (r.tally[LABELS] + 1)) * (weight - mean)
     features, is_wild = _standardise(r, signals)
-    weight *= 0.01 if is_wild else 1.0
+    importance = max(weight / mean, 1e-100)
+    weight = importance * (0.01 if is_wild else 1.0)
     if r.classes:
         index = class_of(label)
         if not 0 <= index < r.classes:
@@ -358,13 +364,13 @@ def learn(r: Readout, signals: Signals, label: float, weight: float, own_noise: 
         r.tally[CLASSES_SEEN] = max(bounded(r.tally[CLASSES_SEEN], r.classes + 1), int(index) + 1)
         for member in range(len(r.bank)):
             if r.classes > 2:
-                r.bank[member, SCORE] += _learn_class(r, member, features, signals, int(index), weight)
+                r.bank[member, SCORE] += importance * _learn_class(r, member, features, signals, int(index), weight)
             else:
                 margin = _dot(r.weights[member, 0], features)
-                r.bank[member, SCORE] += _learn_stretch(r.bank[member], margin * label)
+                r.bank[member, SCORE] += importance * _learn_stretch(r.bank[member], margin * label, importance)
                 _learn_odds(r, member, 0, features, margin, index, weight)
     elif abs(label) < SATURATION:
-        _learn_number(r, features, label, weight, own_noise, is_stuck)
+        _learn_number(r, features, label, weight, importance, own_noise, is_stuck)
     r.tally[LABELS] += 1
     # Filters that sit out a stuck label can be far off, and even the least share would show it.
     _weigh_filters(r.bank, 4 * _MAX_LAG if is_stuck else _MAX_LAG)
@@ -387,15 +393,16 @@ def _weigh_filters(bank: Numbers, max_lag: float) -> None:
 
 @kernel
 def replay_readout(
-    r: Readout, signals: Signals, stream_indexes: Indexes, noises: Signals, feedback: Numbers
+    r: Readout, signals: Signals, stream_indexes: Indexes, noises: Signals, feedback: Numbers, weights: Numbers
 ) -> Numbers:
-    """Predicts each row of `signals`, and learns each label when it is due."""
+    """Predicts each row of `signals`, and learns each label when it is due. Each row has one of `weights`."""
     answers = np.empty((len(signals), max(r.classes, 1)))
     arrived = 0
     for t in range(len(signals)):
         predict(r, signals[t], answers[t])
         while arrived < len(feedback) and feedback[arrived, DUE] <= t:
             column = int(feedback[arrived, COLUMN])
-            learn(r, signals[column], feedback[arrived, LABEL], 1.0, noises[stream_indexes[column] :], False)
+            own_noise = noises[stream_indexes[column] :]
+            learn(r, signals[column], feedback[arrived, LABEL], weights[column], own_noise, False)
             arrived += 1
     return answers

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from livegraft.builder.compiled import Numbers
+from livegraft.builder.entries import Label
 from livegraft.builder.errors import SpecError
 from livegraft.builder.families import family_of
-from livegraft.builder.kinds.contract import DUE
+from livegraft.builder.kinds.contract import COLUMN, DUE
 from livegraft.builder.kinds.ensembles import KINDS as ENSEMBLES
 from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.network import Network
@@ -46,9 +47,13 @@ class Trial:
         self._trust_ensembles()
         self._trust_tree()
         noises = np.zeros(replay.stream_count, np.float32)
-        answers = replay_readout(self.readout, by_row, replay.stream_indexes, noises, replay.feedback)
+        self.weights, by_column = _relative_weights(replay), np.zeros(len(replay.rows))
+        # In the user's own unit, as the readout will get them once it is live.
+        by_column[replay.labelled] = replay.labels[:, Label.WEIGHT]
+        feedback = replay.feedback[by_column[replay.feedback[:, COLUMN].astype(int)] > 0]
+        answers = replay_readout(self.readout, by_row, replay.stream_indexes, noises, feedback, by_column)
         # There is no answer until the first label is due.
-        answers[: int(replay.feedback[:, DUE].min(initial=len(answers))) + 1] = self.family.blank_answer
+        answers[: int(feedback[:, DUE].min(initial=len(answers))) + 1] = self.family.blank_answer
         if not np.isfinite(answers).all():
             raise SpecError("the network's answers are not finite")
         self.answers = answers[replay.labelled]
@@ -72,7 +77,8 @@ class Trial:
     @cached_property
     def least_squares(self) -> tuple[Numbers, Numbers]:
         """See `Family.least_squares`."""
-        return self.family.least_squares(self.errors, self.answers, self.noise)
+        weights, pulls = self.family.least_squares(self.errors, self.answers, self.noise)
+        return weights * np.sqrt(self.weights), pulls * np.sqrt(self.weights)
 
     @property
     def misses(self) -> Numbers:
@@ -87,7 +93,8 @@ class Trial:
     def over(self, losses: Numbers) -> Comparison:
         """This trial against other answers to the same labels. NaN is the loss of a label that had no answer."""
         noise, others = self.noise * self._spreads, np.where(np.isnan(losses), self.losses, losses)
-        return Comparison(self.family.nats(others, noise) - self.family.nats(self.losses, noise), self.replay.blocks)
+        gains = self.family.nats(others, noise) - self.family.nats(self.losses, noise)
+        return Comparison(gains * self.weights, self.replay.blocks)
 
     @cached_property
     def skill(self) -> float:
@@ -121,6 +128,12 @@ class Trial:
     @cached_property
     def _spreads(self) -> Numbers:
         return label_spreads(self.replay.scales.target, self.replay.labels)
+
+
+def _relative_weights(replay: Replay) -> Numbers:
+    """Of each label. Their mean is one, so that a nat is worth as much as without them."""
+    weights = replay.labels[:, Label.WEIGHT]
+    return np.asarray(weights * (len(weights) / (weights.sum() or 1)))
 
 
 def held_back_from(labels: int) -> int:

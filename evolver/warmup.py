@@ -14,6 +14,7 @@ _ROWS = 128
 
 def small_round() -> tuple[Window, RoundRequest]:
     steps, labels = np.zeros((_ROWS, Step.VALUES + 2)), np.zeros((_ROWS, Label.WIDTH))
+    labels[:, Label.WEIGHT] = 1
     steps[:, Step.POSITION] = steps[:, Step.SLOT] = labels[:, Label.POSITION] = labels[:, Label.SLOT] = range(_ROWS)
     steps[:, Step.STREAM_INDEX] = labels[:, Label.STREAM_INDEX] = 1
     steps[:, Step.VALUES :] = np.random.default_rng(0).normal(size=(_ROWS, 2)).round()

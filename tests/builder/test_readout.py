@@ -21,7 +21,9 @@ def taught(readout, signals, labels):
     times = np.arange(len(signals), dtype=float)
     feedback = np.column_stack([times, times, 2.0 * labels - 1 if readout.classes else labels])
     stream_indexes, noises = np.zeros(len(signals), np.int32), np.zeros(1, np.float32)
-    return replay_readout(readout, np.ascontiguousarray(signals, np.float32), stream_indexes, noises, feedback)
+    return replay_readout(
+        readout, np.ascontiguousarray(signals, np.float32), stream_indexes, noises, feedback, np.ones(len(signals))
+    )
 
 
 def some_rows(count, classes, seed=0):
