@@ -16,6 +16,7 @@ from livegraft.builder.sources import DAY, HOUR, month_of
 
 USUAL_COVERAGE = 0.9
 MAX_MISS = 1e150
+RUN_LENGTHS = 8
 # There is a factor for each band of the prediction's height, of the day or year, and of the wait for a label.
 _HEIGHTS, _PHASES, _WAITS = 16, 25, 8
 # Two powers are learned, each from 0 to 1 and as a departure from a half. One is of an amount's own size: errors of
@@ -55,7 +56,11 @@ class Errors:
     # The recent and the long-run absolute error without the factors, and the prediction's recent `_room`.
     SIZE, LONG_SIZE, ROOM, COUNT, WAS_WILD = range(5)
     # These outlast a swap: the slot of the newest label, and the long-run error that a drift is measured against.
-    SLOT, USUAL, USUAL_COUNT, WIDTH = range(5, 9)
+    SLOT, USUAL, USUAL_COUNT = range(5, 8)
+    # So do these: the newest label, how many in a row were the same, and its error if that was odd.
+    LAST, RUN, ODD_MISS = range(8, 11)
+    # How many labels have come after at least 1, 2, 4 and so on of their equals.
+    RUNS, WIDTH = 11, 11 + RUN_LENGTHS
 
 
 @constants

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from livegraft.builder.compiled import Numbers, kernel
+from livegraft.builder.compiled import Indexes, Numbers, bounded, kernel
 from livegraft.builder.entries import Label
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
 from livegraft.learner.answers import USUAL, Answers, answers_of
 from livegraft.learner.history.frames import Arrival
-from livegraft.learner.intervals import tail_chance
 from livegraft.learner.model import Learned, Model
 from livegraft.learner.ring import at
 from livegraft.learner.scoring import Scoring
 from livegraft.learner.support import bounds_of
+from livegraft.learner.surprise import chance_of
 
 
 class Scorer:
@@ -41,11 +41,12 @@ class Scorer:
         learned = model.learn(batch, skip, arrival)
         answers = answers_of([served, learned.answers.table], batch.schema, USUAL)
         rows = np.flatnonzero(positions >= 0)
-        positions, labels = positions[rows], batch.labels[rows]
+        positions, labels = positions[rows], np.where(learned.taken, batch.labels, np.nan)[rows]
         places = np.where(positions < first, earlier.searchsorted(positions), len(earlier) + positions - first)
         answers = answers._replace(table=answers.table[places])
         if answers.classes is None:
-            chances = _number_chances(model, positions, labels, entries.read(model.labels))
+            stream_indexes = model.track.stream_index.find(batch.streams, len(batch))[rows]
+            chances = _number_chances(model, stream_indexes, positions, labels, entries.read(model.labels))
         else:
             chances = _class_chances(answers.table, labels)
         for number, value, chance in zip(batch.numbers[rows].tolist(), _values(answers), chances.tolist(), strict=True):
@@ -69,18 +70,21 @@ def _class_chances(table: Numbers, labels: Numbers) -> Numbers:
     return np.where(np.isnan(labels), np.nan, (table * (table <= given)).sum(axis=1).clip(max=1))
 
 
-def _number_chances(model: Model, positions: Rows, labels: Numbers, entries: Numbers) -> Numbers:
-    """A label that is held back, or is a repeat, has no entry. It is judged by the errors that are known by now."""
+def _number_chances(
+    model: Model, stream_indexes: Indexes, positions: Rows, labels: Numbers, entries: Numbers
+) -> Numbers:
+    """A label that is held back has no entry yet. It is judged by the errors that are known by now."""
     scored = dict(zip(entries[:, Label.POSITION].tolist(), entries[:, Label.CHANCE].tolist(), strict=True))
     chances = np.array([scored.get(position, -1.0) for position in positions.tolist()])
     if len(held := np.flatnonzero((chances < 0) & ~np.isnan(labels))):
-        chances[held] = _tail_chances(model.track.scoring, positions[held].astype(float), labels[held])
+        chances[held] = _chances(model.track.scoring, stream_indexes[held], positions[held].astype(float), labels[held])
     return np.where(np.isnan(labels), np.nan, chances)
 
 
 @kernel
-def _tail_chances(scoring: Scoring, positions: Numbers, labels: Numbers) -> Numbers:
+def _chances(scoring: Scoring, stream_indexes: Indexes, positions: Numbers, labels: Numbers) -> Numbers:
     chances, (low, high) = np.empty(len(labels)), bounds_of(scoring.support)
     for row in range(len(labels)):
-        chances[row] = tail_chance(scoring.intervals, low, high, at(scoring.served, positions[row]), labels[row])
+        own = scoring.intervals.errors[bounded(stream_indexes[row], len(scoring.intervals.errors))]
+        chances[row] = chance_of(scoring.intervals, own, low, high, at(scoring.served, positions[row]), labels[row])
     return chances

@@ -18,10 +18,10 @@ from livegraft.learner.intervals import (
     describe_case,
     learn_error,
     quantile,
-    tail_chance,
 )
 from livegraft.learner.ring import at
 from livegraft.learner.support import Support, bounds_of, confine, note_label, within
+from livegraft.learner.surprise import chance_of, note_surprise
 
 # Its multiples fall in step with no season.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -128,7 +128,8 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
     intervals, truth, (low, high) = scoring.intervals, label[Label.VALUE], bounds_of(scoring.support)
     stream_index = bounded(label[Label.STREAM_INDEX], len(intervals.errors))
     miss = min(abs(truth - served[Served.ANSWER]), MAX_MISS)
-    label[Label.LOSS], label[Label.CHANCE] = miss**2, tail_chance(intervals, low, high, served, truth)
+    own = intervals.errors[stream_index]
+    label[Label.LOSS], label[Label.CHANCE] = miss**2, chance_of(intervals, own, low, high, served, truth)
     label[Label.LOWER], label[Label.UPPER] = served[Served.LOWER], served[Served.UPPER]
     label[Label.IS_HIT] = served[Served.LOWER] <= truth <= served[Served.UPPER]
     if not math.isnan(served[Served.BASELINE]):
@@ -137,7 +138,8 @@ def _score_number(scoring: Scoring, served: Numbers, label: Numbers) -> float:
         learn_error(intervals, stream_index, low, high, served, truth)
     if stream_index == NOBODY:
         return 1.0
-    own = intervals.errors[stream_index]
+    if scoring.is_ordered:
+        note_surprise(own, served, truth, label[Label.CHANCE])
     own[Errors.SLOT] = max(own[Errors.SLOT], label[Label.SLOT])
     return _over_usual(own, miss)
 

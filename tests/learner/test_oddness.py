@@ -48,3 +48,30 @@ def test_a_class_is_as_odd_as_it_was_unlikely():
     odd, usual = scored(model, [{"a": 1, "b": 0, "y": False}, {"a": 1, "b": 0, "y": True}])
     assert odd == {"value": True, "p": pytest.approx(expected["probabilities"]["false"])}
     assert usual == {"value": True, "p": pytest.approx(1)}
+
+
+def walk(count):
+    return {"y": np.random.default_rng(0).normal(size=count).cumsum()}
+
+
+def test_a_spike_is_odd_and_the_return_from_it_is_not():
+    model, rows = new_model(), walk(2000)
+    learn(model, rows)
+    spike, back = scored(model, [{"y": rows["y"][-1] + 15}, {"y": rows["y"][-1] + 0.5}])
+    assert spike["p"] < 0.001 and back["value"] > rows["y"][-1] + 3 and back["p"] > 0.1
+
+
+@pytest.mark.parametrize("has_nights", [False, True])
+def test_a_stuck_label_is_odd_unless_the_stream_often_stays_put(has_nights):
+    model, labels = new_model(), walk(2000)["y"]
+    is_night = (np.arange(2000) % 24 > 14) & has_nights
+    learn(model, {"y": labels[np.maximum.accumulate(np.arange(2000) * ~is_night)]})
+    chances = [score["p"] for score in scored(model, [{"y": labels[-1]}] * 6)]
+    assert min(chances) > 0.1 if has_nights else max(chances) < 0.01
+
+
+def test_a_duplicate_is_not_scored_again():
+    model, row = new_model(), {"_id": "once", "a": 0, "b": 0, "y": 0}
+    learn(model, linear(100))
+    [first], [again] = scored(model, [row]), scored(model, [row])
+    assert first["p"] > 0.3 and again == first | {"p": None}
