@@ -23,7 +23,7 @@ def forecast_json(
     found: Forecast, reasons: Reasons | None, settings: Settings, schema: Schema, part: slice = _ALL
 ) -> list[dict[str, Any]]:
     predictions = predictions_json(found.answers, reasons, part)
-    times = format_times(found.times[part], settings, schema)
+    times = format_times(found.times[part], settings, schema, second_passes=found.second_passes[part])
     places = zip(predictions, found.streams[part], times, found.horizons[part], strict=True)
     for prediction, stream, time, horizon in places:
         prediction["stream"], prediction["time"], prediction["horizon"] = stream, time, horizon

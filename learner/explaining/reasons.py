@@ -4,7 +4,7 @@ A row further ahead than its stream's next is not answered by the network alone.
 asking the model itself about altered rows, and the target's past is credited with what they leave.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ from livegraft.learner.model import Model
 
 # Each step of a walk over far rows costs a whole forecast, so there are about this many, in at least one pair.
 _FAR_STEPS = 48
+# Altered rows are asked about this many values at a time.
+_CELLS_AT_ONCE = 1 << 18
 # An answer within this share of its effects is the network's own, but for rounding.
 _ROUNDING = 1e-4
 
@@ -59,13 +61,6 @@ class Reasons(NamedTuple):
             order = orders[row] if are_known[row] else []
             prediction["base"] = base if are_known[row] else None
             prediction["reasons"] = [{"column": self.columns[index], "effect": own[index]} for index in order]
-
-
-def joined(parts: Sequence[tuple[Answers, Reasons]]) -> tuple[Answers, Reasons]:
-    answers, reasons = zip(*parts, strict=True)
-    bases, effects = (np.concatenate([each[field] for each in reasons]) for field in (1, 2))
-    table = np.concatenate([each.table for each in answers])
-    return answers[0]._replace(table=table), reasons[0]._replace(bases=bases, effects=effects)
 
 
 def explain_predictions(model: Model, batch: Batch, asked: Asked = USUAL) -> tuple[Answers, Reasons]:
@@ -115,28 +110,30 @@ def _reasons(
     past = columns.index(model.settings.target) if model.settings.is_ordered else None
     left = np.abs(worths[:, : len(base)] - base - effects.sum(axis=1))
     far = np.flatnonzero((left > _ROUNDING * np.abs(effects).sum(axis=1) + 1e-12 * np.abs(base)).any(axis=1))
-    inputs = [index for index, column in enumerate(model.schema.columns) if not column.is_past]
-    if len(far) and inputs and past is not None:
-        places = [columns.index(model.schema.columns[index].name) for index in inputs]
-        found = _input_effects(background, values, inputs, lambda variants: ask(far, variants))
-        effects[far[:, None], places] = found[..., : len(base)]
+    if len(far) and past is not None:
+        inputs = [index for index, column in enumerate(model.schema.columns) if not column.is_past]
+        places = np.array([columns.index(model.schema.columns[index].name) for index in inputs], np.intp)
+        # An input that no row gives is unknown so far ahead, also where its last value is filled in.
+        is_given = ~np.isnan(values[:, inputs]).all(axis=0)
+        effects[far[:, None], places] = 0
+        if is_given.any():
+            found = _input_effects(background, values, np.array(inputs)[is_given], lambda variants: ask(far, variants))
+            effects[far[:, None], places[is_given]] = found[..., : len(base)]
     return Reasons(columns, np.broadcast_to(base, (len(steps), len(base))), effects, past)
 
 
-def _input_effects(
-    background: Background, values: Numbers, inputs: list[int], ask: Callable[[Numbers], Numbers]
-) -> Numbers:
+def _input_effects(background: Background, values: Numbers, inputs: Rows, ask: Callable[[Numbers], Numbers]) -> Numbers:
     """[row, input, output]. An input that a walk has yet to take has one usual value in all rows."""
-    usual = background.steps[background.starts[: max(_FAR_STEPS // (2 * len(inputs) + 2), 1)], Step.VALUES :]
-    order, walks = turns(len(usual), len(inputs)), []
-    for start, pair in zip(usual, order, strict=True):
-        for own in pair:
-            variants = np.repeat(values[None], len(inputs) + 1, axis=0)
-            for index, turn in zip(inputs, own.tolist(), strict=True):
-                if index < len(start) and not np.isnan(start[index]):
-                    variants[: turn + 1, :, index] = start[index]
-            walks.append(ask(variants))
-    return credited(np.reshape(walks, (len(usual), 2, *walks[0].shape)), order)[1].swapaxes(0, 1)
+    starts = background.steps[background.starts[: max(_FAR_STEPS // (2 * len(inputs) + 2), 1)], Step.VALUES :]
+    order, is_logged = turns(len(starts), len(inputs)), inputs < starts.shape[1]
+    # [pair, walk, inputs taken, column]: the value in place of the rows' own; NaN keeps those.
+    usual = np.full((len(starts), 2, len(inputs) + 1, values.shape[1]), np.nan)
+    is_pending = order[:, :, None, is_logged] >= np.arange(len(inputs) + 1)[:, None]
+    usual[..., inputs[is_logged]] = np.where(is_pending, starts[:, None, None, inputs[is_logged]], np.nan)
+    variants, at_once = usual.reshape(-1, 1, values.shape[1]), max(_CELLS_AT_ONCE // values.size, 1)
+    parts = np.split(variants, range(at_once, len(variants), at_once))
+    worths = np.concatenate([ask(np.where(np.isnan(part), values, part)) for part in parts])
+    return credited(worths.reshape(*usual.shape[:3], *worths.shape[1:]), order)[1].swapaxes(0, 1)
 
 
 def _worths(answers: Answers) -> Numbers:

@@ -102,12 +102,11 @@ def test_every_step_of_a_forecast_and_a_far_row_are_explained():
     assert effects_of(steps[12])["at"] == pytest.approx(-10, abs=1.5)
 
 
-def test_a_held_input_is_explained_at_its_last_value():
-    model, midnight = shop()
-    learn(model, [{"at": midnight, "price": 3, "y": 36}])
+def test_an_input_that_a_forecast_has_to_guess_is_no_reason():
+    model, _ = shop()
     found = model.forecast(3, None, None, True)
     steps = predictions_json(found.answers, explain_forecast(model, found, None, True))
-    assert effects_of(steps[0])["price"] == pytest.approx(-8, abs=1.5)
+    assert [effects_of(step)["price"] for step in steps[1:]] == [0, 0]
     assert list(map(total_of, steps)) == pytest.approx([step["value"] for step in steps])
 
 
