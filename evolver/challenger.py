@@ -46,6 +46,8 @@ class Challenger:
     loss_after: float = math.nan
     # A row for each of the newest answers of its replay, by position. It is an array.
     replayed: Any = field(default_factory=lambda: np.empty((0, Replayed.WIDTH)))
+    # The version whose subnets a rollback brings back, if one was named.
+    restored: int | None = None
 
     @classmethod
     def of(cls, trial: Trial, cause: str, loss_before: float) -> "Challenger":

@@ -170,14 +170,15 @@ def format_times(
     settings: Settings,
     schema: Schema,
     *,
-    periods_as_dates: bool = False,
+    as_dates: bool = False,
     second_passes: NDArray[np.bool_] | None = None,
 ) -> list[str | float | None]:
     """Times as a reply gives them: numbers and periods as they were sent, dates in ISO 8601.
 
+    A chart wants them `as_dates`, periods and Unix times too.
     `second_passes` marks the times that are in an hour which the clock repeats, and not in its first pass.
     """
-    schema = replace(schema, period=None) if periods_as_dates else schema
+    schema = replace(schema, period=None, time_form="date") if as_dates else schema
     seconds = times.tolist() if isinstance(times, np.ndarray) else list(times)
     texts = {time: _formatted(time, settings, schema) for time in set(seconds) if math.isfinite(time)}
     formatted = [texts.get(time) for time in seconds]

@@ -2,6 +2,8 @@
 
 import gc
 import resource
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from livegraft.intake.batch import Batch, Schema
@@ -9,6 +11,7 @@ from livegraft.intake.convert import Purpose, convert, convert_body
 from livegraft.intake.errors import Refused, TooLarge
 from livegraft.intake.files import Form, read_table
 from livegraft.intake.limits import MAX_READER_BYTES
+from livegraft.intake.preview import preview
 from livegraft.intake.settings import Settings
 from livegraft.intake.summary import summarise
 
@@ -37,11 +40,14 @@ def out_of_memory() -> TooLarge:
     return TooLarge(f"reading the rows takes more than {MAX_READER_BYTES >> 30} GiB of memory; send them in parts")
 
 
-def read_or_refusal(*arguments: Any) -> Read | Refused:
+def _or_refusal(reader: Callable[..., Any], *arguments: Any) -> Any:
     """To a worker, an exception would be a failure of its own."""
     try:
-        return read_upload(*arguments)
+        return reader(*arguments)
     except Refused as refusal:
         return refusal
     except MemoryError:
         return out_of_memory()
+
+
+read_or_refusal, preview_or_refusal = partial(_or_refusal, read_upload), partial(_or_refusal, preview)

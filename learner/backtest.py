@@ -18,6 +18,8 @@ from livegraft.learner.answers import Answers
 from livegraft.learner.forecast_scores import ForecastScores
 from livegraft.learner.metrics import metrics
 from livegraft.learner.model import Model
+from livegraft.learner.report.figures import Report
+from livegraft.learner.report.outcomes import Outcomes, naive_baseline
 from livegraft.learner.track import Track
 
 # The search is asked whether it is due after at most this many rows.
@@ -31,6 +33,12 @@ class Backtest:
     summary: dict[str, Any]
     model: Model
     events: list[dict[str, Any]]
+    # The predictions that the summary scores.
+    outcomes: Outcomes
+
+    def report(self) -> Report:
+        origin = "Forecasts from rows all over the file, with the true inputs and none of the later labels."
+        return Report.of(self.model, self.outcomes, origin, self.summary.get("forecast", {}).get("by_horizon", []))
 
 
 def backtest(
@@ -58,14 +66,20 @@ def backtest(
         if forecasts:
             forecasts.visit(model, row)
     classes = history.schema.classes if history.schema.task == "classification" else None
-    answers, labels = Answers(np.concatenate(tables)[steps], classes), np.concatenate(scored)
-    measured = metrics(labels[len(labels) // 10 :], model.track.family)
+    table, labels = np.concatenate(tables), np.concatenate(scored)
+    answers, outcomes = (
+        Answers(table[steps], classes),
+        _of_history(model, history, steps, table, labels[len(labels) // 10 :]),
+    )
+    measured = metrics(outcomes.labels, model.track.family)
     tested = None
     if test is not None:
         while evolve and model.search_due:
             search_once(model, methods)
         answers = model.predict(replace(test, ids=None))
-        tested = metrics(_scored(model.track, test, answers), model.track.family)
+        of_test = _of_test(model.track, test, answers)
+        tested = metrics(of_test.labels, model.track.family)
+        outcomes = of_test if tested else outcomes
     events = model.take_events()
     summary = {
         **(tested or measured or {"loss": None, "baseline_loss": None}),
@@ -77,7 +91,26 @@ def backtest(
         "subnets": model.network()["subnets"],
         **({"forecast": forecasts.summary()} if forecasts else {}),
     }
-    return Backtest(answers, summary, model, events)
+    return Backtest(answers, summary, model, events, outcomes)
+
+
+def _of_history(model: Model, history: Batch, steps: Any, table: Numbers, labels: Numbers) -> Outcomes:
+    """`steps` has each row's position, and `table` the answer at each position."""
+    positions = labels[:, Label.POSITION].astype(np.intp)
+    rows = np.unique(np.arange(len(history))[steps], return_index=True)[1][positions]
+    origin = "They are the file after its first tenth, each predicted by the network of its time without its label."
+    baseline = naive_baseline(model.track.family.is_number, model.settings.is_ordered)
+    return Outcomes.of_rows(history, rows, labels, table[positions], origin, baseline)
+
+
+def _of_test(track: Track, test: Batch, answers: Answers) -> Outcomes:
+    rows = np.flatnonzero(~np.isnan(test.labels))
+    origin = "They are the test file, predicted by the final network with none of its labels."
+    if answers.classes is None:
+        baseline = naive_baseline(True, track.scales.is_ordered)
+    else:
+        baseline = "The baseline gives each class the share that it had in the training rows."
+    return Outcomes.of_rows(test, rows, _scored(track, test, answers)[rows], answers.table[rows], origin, baseline)
 
 
 def _scored(track: Track, test: Batch, answers: Answers) -> Numbers:
@@ -85,6 +118,7 @@ def _scored(track: Track, test: Batch, answers: Answers) -> Numbers:
     steps, table, truths = track.steps_of(test), answers.table, test.labels
     labels = np.full((len(test), Label.WIDTH), np.nan)
     labels[:, Label.WEIGHT] = 1 if test.weights is None else np.nan_to_num(test.weights, nan=1)
+    labels[:, Label.POSITION], labels[:, Label.VALUE] = np.arange(len(test)), truths
     if not track.scales.target.is_known:
         return labels
     if answers.classes is None:
@@ -92,6 +126,7 @@ def _scored(track: Track, test: Batch, answers: Answers) -> Numbers:
         labels[:, [Label.LOSS, Label.BASELINE_LOSS]] = (
             np.column_stack([table[:, 0], baselines]) - truths[:, None]
         ) ** 2
+        labels[:, [Label.LOWER, Label.UPPER]] = table[:, 1:3]
         labels[:, Label.IS_HIT] = (table[:, 1] <= truths) & (truths <= table[:, 2])
     else:
         counts = track.scoring.successions.sum(axis=0) + 1
@@ -99,7 +134,7 @@ def _scored(track: Track, test: Batch, answers: Answers) -> Numbers:
         usual = (truths[:, None] == np.arange(len(counts))) @ counts / counts.sum()
         labels[:, [Label.LOSS, Label.BASELINE_LOSS]] = -np.log(np.maximum(np.column_stack([given, usual]), FLOOR))
         labels[:, Label.IS_HIT] = table.argmax(axis=1) == truths
-    return labels[~np.isnan(truths)]
+    return labels
 
 
 def run_through(

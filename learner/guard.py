@@ -1,5 +1,7 @@
 """Takes a network back when it has clearly become worse than its predecessor, or than the naive baseline."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from livegraft.builder.compiled import Numbers
@@ -84,15 +86,18 @@ def _verdict(replay: Replay, rivals: list[Subnets], live: Subnets | None, since:
         is_far = _typical(losses[is_judged]) > _FACTOR * _typical(trial.losses[is_judged])
         return is_far and trial.over(losses)[is_judged].evidence > _EVIDENCE
 
+    def challenger(trial: Trial, cause: str) -> Challenger:
+        before, after = (trial.family.mean_loss(losses[is_judged]) for losses in (served, trial.losses))
+        return replace(Challenger.of(trial, cause, before), loss_after=after)
+
     for subnets in rivals:
         rival = Trial(replay, that_fit(subnets, replay.scales))
         if is_clearly_better(rival, served):
-            loss_before = rival.family.mean_loss(served[is_judged])
             # If the live subnets do as well in a replay, it is their readout that has gone astray.
             again = None if live is None else Trial(replay, that_fit(live, replay.scales))
             if again and not is_clearly_better(rival, again.losses) and is_clearly_better(again, served):
-                return Challenger.of(again, "rescaled", loss_before)
-            return Challenger.of(rival, "rollback", loss_before)
+                return challenger(again, "rescaled")
+            return challenger(rival, "rollback")
     return None
 
 

@@ -19,8 +19,9 @@ class Lineage:
     version: Count = 0
     # For each live subnet: the version that it came in, and the labels that had been learned by then.
     since: dict[str, tuple[Count, Count]] = field(default_factory=dict)
-    # The subnets before the last swap, while it is on probation, and the labels learned by then.
+    # The subnets before the last swap, while it is on probation; their version; and the labels learned by then.
     predecessor: tuple[Subnet, ...] | None = None
+    predecessor_version: Count = 0
     swapped_at: Count = 0
     # The position of the last swap of any cause: answers from before it say nothing of the live network.
     changed_at: Count = 0
@@ -62,7 +63,11 @@ class Lineage:
         support = max(labels - (rows - challenger.warm_from), 0)
         self.since = {subnet.id: self.since.get(subnet.id, (self.version, support)) for subnet in new}
         removed = [subnet for subnet in old if subnet.id not in self.since]
+        restored = challenger.restored
+        if restored is None and cause == "rollback" and new == self.predecessor:
+            restored = self.predecessor_version
         if cause != "rescaled":
+            self.predecessor_version = self.version - 1
             self.predecessor, self.swapped_at = None if cause == "rollback" else old, labels
             self.acquittals = self.trusted_until = 0
         self.barred = {name: until for name, until in self.barred.items() if until > labels}
@@ -75,10 +80,11 @@ class Lineage:
             "row": rows,
             "version": self.version,
             "cause": cause,
+            **({} if restored is None else {"restored": restored}),
             "added": [_brief(subnet) for subnet in added],
             "removed": [_brief(subnet) for subnet in removed],
-            "loss_before": finite(challenger.loss_before),
-            "loss_after": finite(challenger.loss_after),
+            "loss_before": finite(abs(challenger.loss_before)),
+            "loss_after": finite(abs(challenger.loss_after)),
         }
 
 

@@ -23,7 +23,7 @@ from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.request import Methods, Outcome, RoundRequest
 from livegraft.evolver.window import Window
 from livegraft.intake.batch import Batch, Rejected
-from livegraft.intake.errors import Conflict, NotFound
+from livegraft.intake.errors import Conflict, NotFound, Refused
 from livegraft.intake.settings import Settings
 from livegraft.learner import snapshot, swaps, views
 from livegraft.learner.answers import USUAL, Answers, Asked, answers_of
@@ -202,7 +202,7 @@ class Model(State):
             if drifts:
                 self._note_drift()
             if is_due:
-                self.curve.extend(track.log.labels)
+                self.curve.extend(track.log)
                 if event := check_up(track, self.lineage, self.frozen):
                     self._events.append(event)
         return tables
@@ -253,13 +253,15 @@ class Model(State):
         if unknown := set(remove) - {subnet.id for subnet in self.subnets}:
             raise NotFound(f"no live subnet has the id {str(min(unknown))[:40]!r}")
         kept = [subnet for subnet in self.subnets if subnet.id not in remove]
-        return swaps.planned(self.track, self._window(), swaps.with_typed(kept, add), "manual")
+        return swaps.planned(self.track, self._window(), swaps.with_typed(kept, add), "manual", is_compared=True)
 
     def plan_rollback(self, subnets: Sequence[Subnet], version: int | None = None) -> Callable[[], Challenger]:
         """To the subnets of that version, but for fits that may hold rows which have been forgotten since."""
+        if not subnets:
+            raise Refused(f"version {version} has no subnets, so it could predict nothing; choose a later one")
         if version is not None and version < self.lineage.relearned_at:
             subnets = [subnet for subnet in subnets if subnet in self.subnets or not is_fit(subnet)]
-        return swaps.planned(self.track, self._window(), subnets, "rollback")
+        return swaps.planned(self.track, self._window(), subnets, "rollback", is_compared=True, restored=version)
 
     def graft(self, challenger: Challenger) -> Graft:
         self._check_version(challenger)

@@ -40,7 +40,7 @@ class Recalibration(NamedTuple):
         elif len(labels):
             intervals = intervals._replace(reliance=_reliance(engine, history, steps))
             scoring = live._replace(intervals=intervals, target=scales.target, time_step=scales.step)
-            _score_again(scoring, steps, _in_label_units(scales.target, steps, replayed), labels)
+            score_again(scoring, steps, in_label_units(scales.target, steps, replayed[:, Replayed.ANSWER]), labels)
         return cls(intervals, most_recent(labels, len(np.unique(steps[:, Step.STREAM_INDEX]))))
 
     def applied(self, live: Scoring) -> Scoring:
@@ -73,14 +73,14 @@ def _entries(replayed: Numbers, log: Excerpt) -> tuple[Numbers, Numbers, Numbers
     return log.steps_at(positions), joined(labels, Label.WIDTH), replayed
 
 
-def _score_again(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers) -> None:
-    """Each label comes as late as it did. The positions close up, so that a short ring will do."""
+def score_again(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numbers) -> Numbers:
+    """As `score`. Each label comes as late as it did. The positions close up, so that a short ring will do."""
     fields, closed_up = [Label.POSITION, Label.ARRIVAL], steps.copy()
     real = labels[:, fields]
     labels[:, fields] = np.searchsorted(steps[:, Step.POSITION], real)
     closed_up[:, Step.POSITION] = range(len(steps))
-    served = np.zeros((room_for(len(steps)), Served.ANSWER + 3))
-    score(
+    served = np.zeros((room_for(len(steps)), Served.ANSWER + max(answers.shape[1], 3)))
+    shown, _ = score(
         scoring._replace(served=served, watcher=np.zeros_like(scoring.watcher)),
         closed_up,
         answers,
@@ -88,6 +88,7 @@ def _score_again(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Num
         USUAL_COVERAGE,
     )
     labels[:, fields] = real
+    return shown
 
 
 def _reliance(engine: Engine, history: Numbers, steps: Numbers) -> Numbers:
@@ -106,9 +107,9 @@ def _reliance(engine: Engine, history: Numbers, steps: Numbers) -> Numbers:
     return reliance
 
 
-def _in_label_units(target: Target, steps: Numbers, replayed: Numbers) -> Numbers:
+def in_label_units(target: Target, steps: Numbers, answers: Numbers) -> Numbers:
     centres, spreads = _units(target, steps).T
-    return np.asarray(centres + spreads * replayed[:, Replayed.ANSWER]).reshape(-1, 1)
+    return np.asarray(centres + spreads * answers).reshape(-1, 1)
 
 
 @kernel

@@ -25,13 +25,13 @@ from livegraft.intake.batch import Schema
 from livegraft.intake.errors import Refused
 from livegraft.intake.limits import MAX_CLASSES, MAX_STREAMS
 from livegraft.intake.settings import Settings
+from livegraft.learner.curve import Curve
 from livegraft.learner.drift import Watcher
 from livegraft.learner.history.durable import Durable, engine_stamp
 from livegraft.learner.history.parts import Shelf
 from livegraft.learner.history.promises import Promises
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.log import Log
-from livegraft.learner.metrics import Curve
 from livegraft.learner.ring import between, ring_from, room_for
 from livegraft.learner.search import Search
 from livegraft.learner.state import State

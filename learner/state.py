@@ -5,11 +5,11 @@ from livegraft.builder.subnet import Subnet
 from livegraft.intake.batch import Schema
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import USUAL, Asked
+from livegraft.learner.curve import Curve
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.promises import Promises
 from livegraft.learner.ids import Ids
 from livegraft.learner.lineage import Lineage
-from livegraft.learner.metrics import Curve
 from livegraft.learner.search import Search
 from livegraft.learner.track import Track
 

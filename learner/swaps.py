@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from livegraft.builder.compiled import Numbers
@@ -19,7 +20,6 @@ from livegraft.intake.errors import Refused
 from livegraft.learner.excerpt import WINDOW_LABELS, hastened
 from livegraft.learner.graft import Graft, is_sound
 from livegraft.learner.lineage import Lineage
-from livegraft.learner.metrics import metrics
 from livegraft.learner.scaling import without_labels, without_old_ranges
 from livegraft.learner.timeline import Counter
 from livegraft.learner.track import Track
@@ -61,22 +61,38 @@ def cleaned(track: Track, scales: Scales) -> Callable[[Numbers, Numbers], tuple[
 
 
 def planned(
-    track: Track, window: Callable[[], Window], subnets: Iterable[Subnet], cause: str
+    track: Track,
+    window: Callable[[], Window],
+    subnets: Iterable[Subnet],
+    cause: str,
+    *,
+    is_compared: bool = False,
+    restored: int | None = None,
 ) -> Callable[[], Challenger]:
     """Quick. What it returns is slow, and may run in any thread."""
-    recent = metrics(track.live_labels(), track.family)
-    loss_before = recent["loss"] if recent and recent["loss"] is not None else math.nan
+    # To say how the live network did on the same rows takes a second replay, for which a write has no time.
+    live = track.engine.network.subnets if is_compared else None
 
     def challenger() -> Challenger:
         try:
             distinct: dict[str, Subnet] = {}
             for subnet in subnets:
                 distinct.setdefault(subnet.id, subnet)
-            return Challenger.of(Trial(Replay.of(window()), distinct.values()), cause, loss_before)
+            replay = Replay.of(window())
+            trial = Trial(replay, distinct.values())
         except SpecError as error:
             raise Refused(f"bad spec: {error}") from None
+        return replace(Challenger.of(trial, cause, _recent_loss(replay, live)), restored=restored)
 
     return challenger
+
+
+def _recent_loss(replay: Replay, subnets: Iterable[Subnet] | None) -> float:
+    """On the rows that a challenger's own loss is from."""
+    try:
+        return math.nan if subnets is None else Trial(replay, subnets).recent_loss()
+    except SpecError:
+        return math.nan
 
 
 def with_typed(kept: list[Subnet], specs: Sequence[str]) -> Iterable[Subnet]:

@@ -128,7 +128,7 @@ def recent(model: State, limit: int, stream: str | None) -> Json:
     labels = labels[labels[:, Label.POSITION] >= log.steps.first][::-1][:limit]
     labels = labels[np.argsort(labels[:, Label.POSITION])]
     steps = log.steps.rows_at(labels[:, Label.POSITION].astype(int))
-    times = format_times(steps[:, Step.TIME], model.settings, model.schema, periods_as_dates=True)
+    times = format_times(steps[:, Step.TIME], model.settings, model.schema, as_dates=True)
     values = steps[:, Step.SERVED].clip(*model.track.support.bounds) if family.is_number else steps[:, Step.SERVED]
     rows = []
     for label, served, time in zip(labels.tolist(), values.tolist(), times, strict=True):
@@ -148,7 +148,16 @@ def recent(model: State, limit: int, stream: str | None) -> Json:
                 "probability": None if family.is_number else finite(math.exp(-abs(label[Label.LOSS]))),
             }
         )
-    return {"rows": rows, "losses": model.curve.as_json(log.labels, family)}
+    return {"rows": rows, "losses": _losses(model)}
+
+
+def _losses(model: State) -> list[Json]:
+    points, reported = model.curve.up_to_now(model.track.log), model.track.family.reported
+    times = format_times([point[1] for point in points], model.settings, model.schema, as_dates=True)
+    return [
+        {"row": row, "time": time, "loss": finite(reported(loss)), "baseline_loss": finite(reported(baseline))}
+        for (row, _, loss, baseline), time in zip(points, times, strict=True)
+    ]
 
 
 def streams(model: State, after: str | None, limit: int) -> Json:

@@ -75,6 +75,7 @@ class Model(calls.Named):
     past_events = _method(calls.past_events)
     swap = _method(calls.swap)
     rollback = _method(calls.rollback)
+    report = _method(calls.report)
     batches = _method(calls.batches)
     forget = _method(calls.forget)
     await_corrections = _method(calls.await_corrections)

@@ -147,6 +147,13 @@ def network(model: Named) -> Plan[Json]:
     return model.get("/network")
 
 
+def report(
+    model: Named, *, stream: str | int | None = None, search: str | None = None, limit: int | None = None
+) -> Plan[Json]:
+    """How the live network does on rows that it had not learned from: in all streams, or in one."""
+    return model.get("/report", stream=stream, search=search, limit=limit)
+
+
 def population(model: Named) -> Plan[Json]:
     """The evolver's genomes, fittest first."""
     return model.get("/population")

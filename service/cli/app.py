@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from livegraft.intake.errors import Refused
-from livegraft.service.cli import backtest, history, local, remote
+from livegraft.service.cli import backtest, history, local, remote, report
 from livegraft.service.cli.terminal import note
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 _NOT_ON_WINDOWS = "fcntl", "resource", "uvloop"
 _PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "On this machine": (local.demo, local.serve, backtest.backtest, local.sample, local.compile_),
-    "With a server": remote.COMMANDS,
+    "With a server": (*remote.COMMANDS, report.report),
     "With a model's history": history.COMMANDS,
 }
 for panel, commands in _PANELS.items():

@@ -9,9 +9,9 @@ import typer
 from livegraft.intake.errors import Refused
 from livegraft.service import plain_words
 from livegraft.service.cli.compiling import search_compiled_aside
-from livegraft.service.cli.predictions_csv import write_predictions
 from livegraft.service.cli.setting_options import takes_settings, validated
 from livegraft.service.cli.terminal import COMPILING, progress, say_all
+from livegraft.service.predictions_csv import write_predictions
 
 if TYPE_CHECKING:
     from livegraft.intake.batch import Batch

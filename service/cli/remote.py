@@ -14,9 +14,9 @@ from livegraft.intake.errors import NotFound, Refused
 from livegraft.service import plain_words
 from livegraft.service.cli.connection import URL, AsJson, Name, Token, Url, connected, write_whole
 from livegraft.service.cli.history import relearning
-from livegraft.service.cli.predictions_csv import write_predictions
 from livegraft.service.cli.setting_options import takes_settings
 from livegraft.service.cli.terminal import note, progress, say, say_all
+from livegraft.service.predictions_csv import write_predictions
 
 if TYPE_CHECKING:
     from livegraft import Client, File, Model, Prediction

@@ -7,25 +7,27 @@ from typing import Any
 import msgspec
 from plotly.offline import get_plotlyjs
 
+from livegraft.intake.limits import MAX_STREAMS
 from livegraft.learner.backtest import Backtest
+from livegraft.learner.report.figures import LATEST_ROWS
 
 _FOLDER = Path(__file__).parent
-_RECENT_ROWS = 500
-_STREAMS = 20
+# The streams' own charts share this many rows, which keeps the file to some megabytes.
+_ROWS_OF_STREAMS, _FEWEST_OF_A_STREAM = 20_000, 4
 
 
 def render(file_name: str, result: Backtest, inferred: list[str]) -> str:
-    model = result.model
-    names = [each["stream"] for each in model.streams(None, _STREAMS)["streams"] if model.settings.stream]
+    model, report = result.model, result.report()
+    whole = report.as_json(limit=MAX_STREAMS)
+    size = min(max(_ROWS_OF_STREAMS // max(whole["streams"], 1), _FEWEST_OF_A_STREAM), LATEST_ROWS)
     results = {
         "file": file_name,
-        "target": model.settings.target,
-        "ordered": model.settings.ordered,
+        "ordered": model.settings.is_ordered,
         "inferred": inferred,
-        "summary": {key: value for key, value in result.summary.items() if key != "subnets"},
+        "report": whole,
+        "streams": [report.of_stream(each["stream"], size) for each in whole["by_stream"]],
         "events": result.events,
-        "recent": model.recent(_RECENT_ROWS),
-        "streams": [(name, model.recent(_RECENT_ROWS, name)["rows"]) for name in names],
+        "losses": model.recent(1)["losses"],
         "network": model.network(),
         "population": model.population(),
     }
@@ -37,7 +39,7 @@ def render(file_name: str, result: Backtest, inferred: list[str]) -> str:
         '<script type="module" src="static/live.js"></script>': (
             f'<script type="importmap">{_in_script({"imports": _modules()})}</script>'
             f'<script type="application/json" id="results">{_in_script(results)}</script>'
-            '<script type="module">import "report.js"</script>'
+            '<script type="module">import "backtest.js"</script>'
         ),
     }
     for link, content in inlined.items():

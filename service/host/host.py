@@ -119,6 +119,10 @@ class Host:
     def models(self) -> list[HostedModel]:
         return [self._models[name] for name in sorted(self._models)]
 
+    def damaged(self) -> dict[str, str]:
+        """What is wrong with each model that could not be loaded."""
+        return {name: self._damaged[name][1] for name in sorted(self._damaged)}
+
     async def create(self, name: str, settings: Settings) -> tuple[HostedModel, bool]:
         """The model, and whether it is new. Raises Conflict if it exists with other settings."""
         return await asyncio.shield(self._create(name, settings))

@@ -20,9 +20,11 @@ from livegraft.learner.history.forgetting import Selection
 from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.history.revision import QUICK_SETTINGS, Revision, differences
 from livegraft.learner.model import Model
+from livegraft.learner.report.figures import Report
 from livegraft.service.host.entries import Configure
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
 from livegraft.service.host.relearner import Relearner
+from livegraft.service.host.reporter import Reporter
 from livegraft.service.host.slices import Pace, timed
 from livegraft.service.host.swap import Plan, swap_by_plan
 from livegraft.service.host.writer import Writer
@@ -44,6 +46,7 @@ class HostedModel:
         self._access = writer.access
         self.relearner = Relearner(writer)
         self._writes = Writes(writer, self.relearner)
+        self._reporter = Reporter(writer)
         self._predict_pace = Pace(256)
 
     @property
@@ -129,7 +132,7 @@ class HostedModel:
         model = await self._access.readable()
         status = model.status()
         status["evolver"] = {"state": self._search_state(model), "failures": self.failures, **status["evolver"]}
-        status["relearning"] = self.relearner.progress()
+        status["relearning"], status["last_batch"] = self.relearner.progress(), model.history.last_batch
         return {"name": self.name, **model.settings.model_dump(mode="json"), **status}
 
     async def network(self) -> Json:
@@ -143,6 +146,10 @@ class HostedModel:
 
     async def streams(self, after: str | None, limit: int) -> Json:
         return (await self._access.readable()).streams(after, limit)
+
+    async def report(self) -> Report:
+        self._access.admit()
+        return await self.writer.to_the_end(self._reporter.report())
 
     async def versions(self) -> list[Json]:
         """Oldest first."""

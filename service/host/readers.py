@@ -34,29 +34,34 @@ class Readers:
 
     def read(self, body: bytes, form: Form, settings: Settings, schema: Schema, purpose: Purpose, skip: bool) -> Read:
         """As `read_upload`. It blocks, so it is not for the event loop."""
-        arguments = form, settings, schema, purpose, skip
-        read = asyncio.run_coroutine_threadsafe(self._read(body, arguments), self._loop).result()
-        if isinstance(read, Refused):
-            # A copy, or this frame and the error would keep each other and the body alive.
-            raise type(read)(*read.args)
+        read: Read = self._call("read_or_refusal", body, (form, settings, schema, purpose, skip))
         # The host knows by its identity that a schema has not grown.
         if read[0].schema == schema:
             read[0].schema = schema
         return read
+
+    def preview(self, body: bytes, form: Form, settings: Settings | None) -> dict[str, Any]:
+        """As `intake.preview.preview`. It blocks too."""
+        return dict(self._call("preview_or_refusal", body, (form, settings)))
 
     async def close(self) -> None:
         for ending in self._endings.values():
             ending.cancel()
         await asyncio.gather(*(worker.close() for worker in self.all))
 
-    async def _read(self, body: bytes, arguments: tuple[Any, ...]) -> Read | Refused:
+    def _call(self, function: str, body: bytes, arguments: tuple[Any, ...]) -> Any:
+        result = asyncio.run_coroutine_threadsafe(self._in_worker(function, body, arguments), self._loop).result()
+        if isinstance(result, Refused):
+            # A copy, or this frame and the error would keep each other and the body alive.
+            raise type(result)(*result.args)
+        return result
+
+    async def _in_worker(self, function: str, body: bytes, arguments: tuple[Any, ...]) -> Any:
         worker = await self._free.get()
         if ending := self._endings.get(worker):
             ending.cancel()
         try:
-            read: Read | Refused = await worker.call(
-                "livegraft.intake.upload:read_or_refusal", body, arguments, _READ_SECONDS
-            )
+            return await worker.call(f"livegraft.intake.upload:{function}", body, arguments, _READ_SECONDS)
         except WorkerFailed as failure:
             # Polars and the xlsx reader abort when they are denied memory.
             if failure.exit_code == -signal.SIGABRT:
@@ -65,4 +70,3 @@ class Readers:
         finally:
             self._endings[worker] = self._loop.call_later(_IDLE_SECONDS, worker.end)
             self._free.put_nowait(worker)
-        return read

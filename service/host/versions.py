@@ -42,7 +42,7 @@ class Versions:
             "version": version,
             "time": now(),
             "subnets": self._live,
-            **{key: swap.get(key) for key in ("row", "cause", "loss_before", "loss_after")},
+            **{key: swap.get(key) for key in ("row", "cause", "restored", "loss_before", "loss_after")},
             **{key: [_in_brief(subnet) for subnet in swap[key]] for key in ("added", "removed")},
         }
         statements: list[Statement] = [

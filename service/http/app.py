@@ -12,7 +12,17 @@ from livegraft.intake.errors import Refused
 from livegraft.service.http import openapi
 from livegraft.service.http.metrics import Traffic
 from livegraft.service.http.replies import JsonReply, error_reply, reply_to_error
-from livegraft.service.http.routes import dashboard, events, history, inference, models, networks, operations, rows
+from livegraft.service.http.routes import (
+    dashboard,
+    events,
+    history,
+    inference,
+    models,
+    networks,
+    operations,
+    reports,
+    rows,
+)
 from livegraft.service.http.validation import invalid
 
 
@@ -29,7 +39,7 @@ def build_app(traffic: Traffic, started: asyncio.Event) -> FastAPI:
         exception_handlers=dict.fromkeys((Refused, RequestValidationError, HTTPException, Exception), _handle),
     )
     app.state.traffic, app.state.started = traffic, started
-    for routes in (models, rows, history, networks, events, inference, operations):
+    for routes in (models, rows, reports, history, networks, events, inference, operations):
         app.include_router(routes.router)
     dashboard.mount(app)
     openapi.install(app)

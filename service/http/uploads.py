@@ -1,10 +1,12 @@
 """The rows in a request's body, whatever its form."""
 
 from functools import lru_cache
+from typing import Any
 
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.convert import Purpose, convert_at_once
 from livegraft.intake.files import Form, form_of_content_type
+from livegraft.intake.preview import preview
 from livegraft.intake.settings import Settings
 from livegraft.intake.upload import read_upload
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
@@ -33,6 +35,10 @@ class Upload:
         read = read_upload if self.size < SHORT_BYTES else self._call.host.readers.read
         batch, self.inferred = read(self._call.body, self.form, settings, schema, self._purpose, self._skip)
         return batch
+
+    def preview(self, settings: Settings | None) -> dict[str, Any]:
+        look = preview if self.size < SHORT_BYTES else self._call.host.readers.preview
+        return look(self._call.body, self.form, settings)
 
     def readied(self, settings: Settings, schema: Schema) -> tuple[Rows, int]:
         """The rows, and the size that is left to convert: none if a thread would have cost more than the work."""

@@ -1,24 +1,45 @@
-// The row of headline figures. Each is [name, value, note].
+// The headline figures, each beside its baseline, and the rows that they are from.
 
-import { $, fill, html } from "./dom.js";
-import { METRICS, against, number, percent } from "./words.js";
+import { rarest } from "./classes.js";
+import { $, fill, fillLines, html } from "./dom.js";
+import { METRICS, against, count, number, percent, span, whole } from "./words.js";
 
-export function quality(metrics, when) {
-  if (metrics?.loss == null) return [[`${when} loss`, "–", "no prediction has been scored yet"]];
+// Coverage below this is shown as a warning.
+const LOW_COVERAGE = 0.8;
+
+// Each is [name, value, note, whether it is good].
+function figuresOf({ overall, by_class }) {
+  if (!overall) return [["Error", "–", "No prediction has been scored yet", null]];
+  const error = (name, loss, baseline) => [name, number(loss), against(loss, baseline), loss < baseline];
+  const loss = error(METRICS[overall.metric], overall.loss, overall.baseline_loss);
+  if (overall.metric === "rmse") {
+    const { coverage } = overall;
+    const held = ["Coverage", percent(coverage, 1), "of labels fell in the 90% interval"];
+    return [loss, error("MAE", overall.mae, overall.baseline_mae), [...held, coverage < LOW_COVERAGE ? false : null]];
+  }
+  const { accuracy, baseline_accuracy: usual } = overall;
+  const right = ["Accuracy", percent(accuracy, 1), `${percent(usual, 1)} with the commonest class`, accuracy > usual];
+  const rare = rarest(by_class);
+  if (!rare) return [loss, right];
+  const found = `${whole(rare.caught)} of ${whole(rare.rows)}`;
+  const alarms = `with ${count(rare.flagged - rare.caught, "false alarm")}`;
   return [
-    [
-      `${when} ${METRICS[metrics.metric]}`,
-      number(metrics.loss),
-      against(metrics.loss, metrics.baseline_loss),
-    ],
-    metrics.metric === "rmse"
-      ? ["Coverage", percent(metrics.coverage, 1), "of labels fell in the 90% interval"]
-      : ["Accuracy", percent(metrics.accuracy, 1), "of labels were the likeliest class"],
+    [`Found of “${rare.class}”`, found, alarms, rare.caught ? null : false],
+    [`PR-AUC of “${rare.class}”`, number(rare.pr_auc), `${number(rare.share)} by chance`, null],
+    loss,
+    right,
   ];
 }
 
-export function drawFigures(figures) {
-  const tile = ([name, value, note]) =>
-    html("div", { class: "card" }, html("dt", {}, name), html("dd", {}, value), html("dd", {}, note));
-  fill($("figures"), figures.map(tile));
+export function drawFigures(report) {
+  const tile = ([name, value, note, isGood]) => {
+    const verdict = html("dd", { class: isGood == null ? "" : isGood ? "good" : "bad" }, note);
+    return html("div", { class: "card" }, html("dt", {}, name), html("dd", {}, value), verdict);
+  };
+  fill($("figures"), figuresOf(report).map(tile));
+  const { rows, overall, baseline, definitions } = report;
+  const times = rows.from == null ? "" : `, ${span(rows.from, rows.to)}`;
+  const which = html("b", {}, `On ${count(rows.count, "row")}${times}.`);
+  $("basis").replaceChildren(...(overall ? [which, ` ${rows.origin} ${baseline}`] : []));
+  fillLines($("definitions"), overall ? Object.values(definitions) : []);
 }

@@ -1,185 +1,134 @@
-// Keeps the page in step with the server. It polls, which needs no watcher's slot and resumes by itself.
+// Keeps the page in step with the server and the address. It polls, which needs no watcher's slot and resumes by itself.
 
-import { RECENT_ROWS, drawLosses, drawPredictions, offerStreams } from "./charts.js";
-import { $, offer } from "./dom.js";
-import { drawFigures, quality } from "./figures.js";
-import { drawGenome } from "./genome.js";
-import { drawNetwork } from "./network.js";
-import { drawVersions } from "./versions.js";
-import { count, whole } from "./words.js";
+import { address, amend, linkTo } from "./address.js";
+import { $, all, html, offer, say } from "./dom.js";
+import { drawModel } from "./model.js";
+import { ask, token } from "./server.js";
+import { drawStart } from "./start.js";
+import { View } from "./view.js";
 
 const POLL_MILLISECONDS = 1000;
-const PATIENCE_MILLISECONDS = 30000;
-const EVENTS_PER_PAGE = 500;
-const KEPT_EVENTS = 2000;
-const OFFERED_STREAMS = 500;
-const TOKEN_KEY = "livegraft-token";
+const SCREENS = ["sign-in", "absent", "start", "model"];
 
-// What is known of the model on show. `drawn` has the state at which each part was last fetched.
-let view = { name: null };
+let view = new View(null);
 let mayWrite = null;
+// Counts the changes of address, so that a refresh can tell that it has been overtaken.
+let moves = 0;
 let wake = () => {};
 
-async function ask(path, method = "GET", body = undefined) {
-  const token = sessionStorage.getItem(TOKEN_KEY);
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
-  const response = await fetch(`v1/${path}`, { method, headers, signal, body: JSON.stringify(body) }).catch(
-    () => {
-      throw new Error("The server does not answer. Trying again…");
-    },
-  );
-  if (response.ok) return response.json();
-  const { error } = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
-  throw Object.assign(new Error(error), { status: response.status });
-}
-
-const askModel = (route, ...rest) => ask(`models/${encodeURIComponent(view.name)}${route}`, ...rest);
-
 function show(screen) {
-  for (const id of ["sign-in", "empty", "model"]) $(id).hidden = id !== screen;
-  for (const id of ["models", "subject", "state"]) $(id).hidden = screen !== "model";
-  $("freeze").hidden = screen !== "model" || !mayWrite;
+  for (const id of SCREENS) $(id).hidden = id !== screen;
+  const isSignedIn = mayWrite !== null;
+  $("models").hidden = !isSignedIn || $("models").length <= 1;
+  $("new").hidden = !mayWrite || screen === "start";
+  $("read-only").hidden = mayWrite !== false;
+  $("sign-out").hidden = !isSignedIn || !token.get();
+  if (screen !== "model") $("subject").textContent = "";
 }
 
-function complain(message) {
-  $("trouble").textContent = message;
-  $("trouble").hidden = !message;
+function showAbsent(title, ...reason) {
+  $("absent").firstChild.textContent = title;
+  if ($("absent").lastChild.textContent !== html("p", {}, reason).textContent) $("absent").lastChild.replaceChildren(...reason);
+  show("absent");
 }
 
-function drawStatus(model) {
-  const { evolver } = model;
-  document.title = `${model.name} · livegraft`;
-  $("subject").textContent = `predicts ${model.target}`;
-  $("state").textContent = `evolver ${evolver.state}`;
-  $("state").className = evolver.state;
-  $("freeze").textContent = model.frozen ? "Unfreeze" : "Freeze";
-  $("freeze").onclick = () => act("", "PATCH", { frozen: !model.frozen });
-  drawFigures([
-    ...quality(model.metrics, "Recent"),
-    [
-      "Rows learned",
-      whole(model.rows_learned),
-      `${count(model.streams, "stream")}, ${whole(model.pending)} awaiting a label`,
-    ],
-    ["Version", whole(model.version), `${count(evolver.candidates, "candidate")} tried`],
-  ]);
+// Nothing of the model before stays on the page, least of all its buttons.
+function open(name) {
+  view.interrupt();
+  view = new View(name, () => wake());
+  for (const part of all("#versions, #batches, #added, #question")) part.replaceChildren();
+  $("model").classList.add("loading");
+  say($("failure"), "");
+  show(null);
 }
 
-async function readEvents() {
-  for (;;) {
-    const { events } = await askModel(
-      `/events?after=${view.events.at(-1)?.id ?? 0}&limit=${EVENTS_PER_PAGE}`,
-    );
-    // A spec can be large, and the page shows only those of the live subnets.
-    for (const { added = [], removed = [] } of events)
-      [...added, ...removed].forEach((each) => delete each.spec);
-    view.events = [...view.events, ...events].slice(-KEPT_EVENTS);
-    if (events.length === 0) return;
-  }
-}
-
-async function drawModel(model) {
-  const { name, target, ordered, version } = model;
-  const metric = model.task === "classification" ? "log_loss" : "rmse";
-  const whenChanged = async (part, state, draw) => {
-    if (view.drawn[part] === String(state)) return;
-    await draw();
-    view.drawn[part] = String(state);
-  };
-  await whenChanged("streams", model.streams, async () => {
-    const { streams } =
-      model.streams > 1 ? await askModel(`/streams?limit=${OFFERED_STREAMS}`) : { streams: [] };
-    view.streams = streams.map((each) => each.stream);
-  });
-  const stream = offerStreams(view.streams, model.rows_learned / model.streams);
-  await whenChanged("rows", [version, model.rows_learned, stream], async () => {
-    const query = new URLSearchParams({ limit: RECENT_ROWS, ...(stream !== null && { stream }) });
-    const [recent, network] = await Promise.all([
-      askModel(`/recent?${query}`),
-      askModel("/network"),
-      readEvents(),
-    ]);
-    drawPredictions(name, recent.rows, { target, metric, ordered });
-    drawLosses(name, recent, view.events, metric);
-    drawNetwork(name, network, target);
-  });
-  await whenChanged("versions", version, async () => {
-    drawVersions((await askModel("/versions")).versions, view.events, mayWrite);
-  });
-  // A genome under the pointer is being read, so it holds still.
-  if (!$("genome").matches(":hover")) {
-    await whenChanged("genome", model.evolver.rounds, async () => drawGenome(await askModel("/population")));
-  }
+function offerModels(names, wanted) {
+  const options = [["", "Choose a model"], ...names.map((name) => [name, name])];
+  offer($("models"), options, names.includes(wanted) ? wanted : "");
+  $("models").options[0].hidden = true;
 }
 
 async function refresh() {
+  const began = moves;
   mayWrite ??= (await ask("access")).write;
-  const { models } = await ask("models");
-  const wanted = new URLSearchParams(location.hash.slice(1)).get("model");
-  const name = offer(
-    $("models"),
-    models.map((model) => [model.name, model.name]),
-    wanted ?? view.name,
-  );
-  const model = models.find((each) => each.name === name);
-  // Counts that go back are those of another model, made under the same name.
-  const isOther =
-    !model || name !== view.name || model.version < view.version || model.rows_learned < view.rows;
-  if (isOther) view = { name, events: [], drawn: {} };
-  show(model ? "model" : "empty");
-  if (!model) return;
-  Object.assign(view, { version: model.version, rows: model.rows_learned });
-  drawStatus(model);
-  await drawModel(model);
+  const { models, damaged = [] } = await ask("models");
+  if (began !== moves) return;
+  const [names, name] = [[...models, ...damaged].map((model) => model.name), address().get("model")];
+  const isNew = address().has("new") && mayWrite;
+  if (name === null && names.length && !isNew && $("choices").hidden) return amend({ model: names[0], new: null });
+  offerModels(names, name);
+  document.title = name === null ? "livegraft" : `${name} · livegraft`;
+  const [model, damage] = [models, damaged].map((list) => list.find((each) => each.name === name));
+  if (name === null) {
+    drawStart(names, mayWrite);
+    show("start");
+  } else if (damage) showAbsent(`The model “${name}” is damaged`, damage.error);
+  else if (!model) showAbsent(`There is no model “${name}”`, "It may have been deleted.");
+  else await showModel(model);
 }
 
-async function act(route, method, body) {
-  await askModel(route, method, body).catch((error) => alert(error.message));
-  wake();
+async function showModel(model) {
+  // Counts that go back are those of another model, made under the same name.
+  if (model.version < view.version || model.last_batch < view.lastBatch) open(model.name);
+  Object.assign(view, { version: model.version, lastBatch: model.last_batch });
+  if (view.lostStream !== address().get("stream")) show("model");
+  $("subject").textContent = `predicts ${model.target}`;
+  try {
+    await drawModel(view, model, mayWrite);
+  } catch (error) {
+    if (!error.isOfStream) throw error;
+    view.lostStream = address().get("stream");
+    const back = html("a", { href: linkTo({ stream: null }) }, "Show all streams");
+    return showAbsent(`“${model.name}” has no stream “${view.lostStream}”`, back);
+  }
+  view.lostStream = undefined;
+  $("model").classList.remove("loading");
 }
 
 function askForToken(error) {
-  complain(sessionStorage.getItem(TOKEN_KEY) ? `Not signed in: ${error.message}.` : "");
-  sessionStorage.removeItem(TOKEN_KEY);
-  [mayWrite, view] = [null, { name: null }];
+  say($("trouble"), token.get() ? `Not signed in: ${error.message}.` : "");
+  token.drop();
+  mayWrite = null;
+  open(address().get("model"));
   show("sign-in");
   $("token").focus();
   return new Promise((resolve) => {
     $("sign-in").onsubmit = (event) => {
       event.preventDefault();
-      sessionStorage.setItem(TOKEN_KEY, $("token").value.trim());
+      token.set($("token").value.trim());
       $("sign-in").reset();
       resolve();
     };
   });
 }
 
-$("first-steps").textContent = [
-  "livegraft sample sales",
-  `livegraft learn kiosk sales.csv --target Sold --time Date --url ${new URL(".", location).href}`,
-].join("\n");
-$("models").onchange = () => (location.hash = new URLSearchParams({ model: $("models").value }));
-$("versions").onclick = ({ target }) => {
-  const version = target.dataset.version;
-  if (version && confirm(`Bring back the subnets of version ${version}?`)) {
-    act("/rollback", "POST", { version: Number(version) });
-  }
+onhashchange = () => {
+  moves += 1;
+  view.interrupt();
+  if (address().get("model") !== view.name && mayWrite !== null) open(address().get("model"));
+  wake();
 };
-onhashchange = $("streams").onchange = document.onvisibilitychange = () => wake();
-matchMedia("(prefers-color-scheme: dark)").onchange = () => (view.drawn = {});
+document.onvisibilitychange = () => wake();
+$("models").onchange = () => (location.hash = linkTo({ model: $("models").value, tab: address().get("tab") }, new URLSearchParams()));
+$("new").onclick = () => (location.hash = "new");
+$("sign-out").onclick = () => {
+  token.drop();
+  location.reload();
+};
+$("tabs").hidden = $("evolver").hidden = false;
+open(address().get("model"));
 
 for (;;) {
-  const pause = new Promise((resolve) => (wake = resolve));
+  const [pause, began] = [new Promise((resolve) => (wake = resolve)), moves];
   try {
     if (!document.hidden) await refresh();
-    complain("");
+    say($("trouble"), "");
   } catch (error) {
     if (error.status === 401) {
       await askForToken(error);
       continue;
     }
-    complain(error.message);
+    if (began === moves) say($("trouble"), `The page is out of date: ${error.message}. It keeps trying.`);
   }
   setTimeout(wake, POLL_MILLISECONDS);
   await pause;

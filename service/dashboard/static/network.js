@@ -1,6 +1,8 @@
 // The network as a graph: columns on the left, subnets in the middle, the readout on the right.
 
+import { address, amend } from "./address.js";
 import { $, fill, html, offer, svg } from "./dom.js";
+import { drawGenome } from "./genome.js";
 import { count, percent, short } from "./words.js";
 
 const SHOWN_INPUTS = 14;
@@ -49,7 +51,7 @@ function inputNodes(subnets) {
   const names = [...weights.keys()];
   const kept = new Set(names.toSorted((a, b) => weights.get(b) - weights.get(a)).slice(0, SHOWN_INPUTS));
   const others = html("li", {}, `${names.length - kept.size} more`);
-  const node = (name) => (kept.has(name) ? html("li", { title: name }, name) : others);
+  const node = (name) => (kept.has(name) ? html("li", {}, name) : others);
   return new Map(names.toSorted((a, b) => kept.has(b) - kept.has(a)).map((name) => [name, node(name)]));
 }
 
@@ -80,28 +82,27 @@ function drawEdges() {
   $("edges").replaceChildren(...edges);
 }
 
-// Of a large network only the main subnets, until the menu asks for all. They keep their order.
+// Of a large network only the main subnets, until the menu asks for all. The largest come first.
 function chosenSubnets(subnets) {
   $("extent").hidden = subnets.length <= MAIN_SUBNETS;
   const options = [
-    [MAIN_SUBNETS, `the ${MAIN_SUBNETS} largest of ${subnets.length}`],
-    [Infinity, `all ${subnets.length}`],
+    ["main", `the ${MAIN_SUBNETS} largest of ${subnets.length}`],
+    ["all", `all ${subnets.length}`],
   ];
-  const largest = subnets.toSorted((a, b) => b.share - a.share).slice(0, Number(offer($("extent"), options)));
-  return subnets.filter((subnet) => largest.includes(subnet));
+  const extent = offer($("extent"), options, address().get("subnets") ?? "main");
+  return subnets.toSorted((a, b) => b.share - a.share).slice(0, extent === "all" ? Infinity : MAIN_SUBNETS);
 }
 
 export function drawNetwork(subject, network, target) {
   const subnets = chosenSubnets(network.subnets);
-  $("extent").onchange = () => drawNetwork(subject, network, target);
   // A card lives as long as its subnet, so that it stays open and only a newcomer lights up.
   const isSame = shown.subject === subject;
   const hasJustCome = (subnet) => isSame && subnet.since > shown.version;
   const cardOf = (subnet) => (isSame && shown.cards.get(subnet.id)) || newCard(subnet, hasJustCome(subnet));
   const cards = new Map(subnets.map((subnet) => [subnet.id, update(cardOf(subnet), subnet)]));
-  shown = { subject, version: network.version, subnets: subnets, cards, inputs: inputNodes(subnets) };
+  shown = { subject, version: network.version, subnets, cards, inputs: inputNodes(subnets) };
   const items = [...cards.values()];
-  if (items.length !== $("subnets").children.length || items.some((card) => !card.isConnected)) {
+  if (items.length !== $("subnets").children.length || items.some((card, at) => card !== $("subnets").children[at])) {
     $("subnets").replaceChildren(...items);
   }
   $("inputs").replaceChildren(...new Set(shown.inputs.values()));
@@ -109,4 +110,13 @@ export function drawNetwork(subject, network, target) {
   drawEdges();
 }
 
+export function drawPopulation(population) {
+  // The first drawing fills the menu.
+  drawGenome(population);
+  $("genomes").value = address().get("genome") ?? "0";
+  drawGenome(population);
+}
+
+$("extent").onchange = () => amend({ subnets: $("extent").value });
+$("genomes").addEventListener("change", () => amend({ genome: $("genomes").value }));
 new ResizeObserver(drawEdges).observe($("network"));

@@ -1,14 +1,23 @@
-// Numbers and long texts as a person reads them.
+// Numbers, times and long texts as a person reads them.
 
-export const METRICS = { rmse: "RMSE", log_loss: "log loss" };
+export const METRICS = { rmse: "RMSE", log_loss: "Log loss" };
+
+export const metricOf = (task) => (task === "classification" ? "log_loss" : "rmse");
 
 export const whole = (value) => value.toLocaleString("en", { maximumFractionDigits: 0 });
 
-export function number(value) {
+export function number(value, digits = 3) {
   if (value == null) return "–";
   const size = Math.abs(value);
-  return size >= 1e3 && size < 1e9 ? whole(value) : value.toPrecision(3);
+  if (size === 0 || (size >= 10 ** digits && size < 1e12) || (size < 1e12 && Number.isInteger(value))) {
+    return whole(value + 0);
+  }
+  const isPlain = size >= 1e-4 && size < 1e12;
+  const places = { minimumSignificantDigits: Math.min(digits, 3), maximumSignificantDigits: digits };
+  return isPlain ? value.toLocaleString("en", places) : value.toExponential(digits - 1);
 }
+
+export const signed = (value) => `${value < 0 ? "−" : "+"}${number(Math.abs(value))}`;
 
 export const percent = (share, digits = 0) => (share == null ? "–" : `${(100 * share).toFixed(digits)}%`);
 
@@ -16,8 +25,20 @@ export const count = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ?
 
 export const short = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 
+export const isDate = (time) => typeof time === "string" && /^\d{4}-\d\d-\d\dT/.test(time);
+
+// A row's time, on the model's own clock.
+export const when = (time) =>
+  isDate(time) ? time.slice(0, 19).replace("T00:00:00", "").replace("T", " ").replace(/:00$/, "") : String(time);
+
+export const span = (from, to) => (from === to ? when(from) : `${when(from)} to ${when(to)}`);
+
+// When something happened on the server, on the reader's clock.
+export const clock = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
 export function against(loss, baseline) {
-  if (loss == null || !baseline) return "nothing to compare yet";
+  if (loss == null || baseline == null) return "no baseline yet";
+  if (baseline === 0) return "the baseline makes no error";
   const side = loss <= baseline ? "below" : "above";
   return `${percent(Math.abs(loss / baseline - 1))} ${side} the baseline's ${number(baseline)}`;
 }

@@ -22,7 +22,8 @@ _EXPORT_TYPE = "application/octet-stream"
 @router.get("", response_model=replies.Models)
 async def list_models(call: Called) -> JsonReply:
     """Every model, by name."""
-    return JsonReply({"models": await call.statuses()})
+    damaged = [{"name": name, "error": error} for name, error in call.host.damaged().items()]
+    return JsonReply({"models": await call.statuses(), **({"damaged": damaged} if damaged else {})})
 
 
 @router.put(

@@ -1,11 +1,12 @@
 """Learn, predict and forecast. The fast path calls the first two as plain functions."""
 
 import asyncio
+import io
 import zlib
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from livegraft.intake.cells import text_of
 from livegraft.intake.convert import convert_json
@@ -16,11 +17,12 @@ from livegraft.intake.times import format_times
 from livegraft.learner.answers import as_json, for_encoding
 from livegraft.service.host.incoming import Rows
 from livegraft.service.http.call import Call, Called, Hosted, Name
-from livegraft.service.http.openapi import takes
+from livegraft.service.http.openapi import gives_text, takes
 from livegraft.service.http.replies import JsonReply, encode
 from livegraft.service.http.shapes import replies, requests
 from livegraft.service.http.uploads import Upload
 from livegraft.service.http.validation import checked
+from livegraft.service.predictions_csv import write_predictions
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Rows"])
 
@@ -64,9 +66,14 @@ async def predict(call: Called, name: Name, query: Annotated[requests.PredictQue
     return await _long_reply(version, len(answers.table), lambda part: for_encoding(answers.part(part)))
 
 
-@router.post("/forecast", response_model=replies.Forecasts, openapi_extra=takes(requests.Forecast, or_file=True))
-async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.ForecastQuery, Query()]) -> JsonReply:
-    """The steps after each stream's last row, all from one version. It changes nothing."""
+@router.post(
+    "/forecast",
+    response_model=replies.Forecasts,
+    responses=gives_text("text/csv", "time,horizon,prediction,lower,upper\n2013-01-01T01:00:00,1,12.3,9.1,15.0\n"),
+    openapi_extra=takes(requests.Forecast, or_file=True),
+)
+async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.ForecastQuery, Query()]) -> Response:
+    """The steps after each stream's last row, all from one version, as CSV if `Accept` is that. It changes nothing."""
     upload = Upload(call, "forecast")
     rows: Rows | None = upload.convert
     wanted = requests.Forecast()
@@ -85,6 +92,10 @@ async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.Forec
             prediction["stream"], prediction["time"], prediction["horizon"] = stream, time, horizon
         return predictions
 
+    if call.headers.get(b"accept") == b"text/csv":
+        text = io.StringIO()
+        await asyncio.to_thread(lambda: write_predictions(text, steps(slice(None))))
+        return Response(text.getvalue(), media_type="text/csv")
     return await _long_reply(version, len(found.answers.table), steps)
 
 

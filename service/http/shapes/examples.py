@@ -10,6 +10,7 @@ _MODEL = _SETTINGS | {
     "version": 7,
     "rows_learned": 17379,
     "rows_kept": 17379,
+    "last_batch": 3,
     "relearning": None,
     "pending": 0,
     "streams": 1,
@@ -53,6 +54,35 @@ _GENOME = {
         {"address": 1, "payload": "ema[0.1]", "jump": 0, "fork": None},
     ],
 }
+_STRETCH = {"row": 17379, "time": "2012-12-31T23:00:00", "loss": 38.2, "baseline_loss": 121.5}
+_JUDGED = _PREDICTION | {"row": 17379, "stream": None, "time": "2012-12-31T23:00:00", "label": 14, "p": 0.3}
+_REPORT = {
+    "version": 7,
+    "target": "cnt",
+    "task": "regression",
+    "stream": None,
+    "rows": {
+        "count": 1000,
+        "from": "2012-11-20T08:00:00",
+        "to": "2012-12-31T23:00:00",
+        "origin": "The live network served them, each before its label came.",
+    },
+    "baseline": "The baseline repeats the stream's last known label.",
+    "definitions": {"mae": "MAE is the mean size of the errors, in the target's units."},
+    "overall": _MODEL["metrics"],
+    "by_time": [_STRETCH | {"rows": 16}],
+    "by_class": [],
+    "confusion": [],
+    "streams": 0,
+    "streams_found": 0,
+    "by_stream": [],
+    "horizon": 24,
+    "forecast": None,
+    "importance": [{"column": "temp", "importance": 0.4, "effect": 52.0, "direction": "up", "towards": None}],
+    "inputs": [{"column": "temp", "kind": "number", "latest": 0.26}],
+    "latest": [_JUDGED],
+    "oddest": [_JUDGED],
+}
 _TEMP = {"name": "temp", "datatype": "FP64", "shape": [1]}
 _VALUE = {"name": "value", "datatype": "FP64", "shape": [1]}
 
@@ -91,7 +121,15 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "Population": {"generation": 210, "genomes": [_GENOME]},
     "Recent": {
         "rows": [_PREDICTION | {"row": 17379, "stream": None, "time": "2012-12-31T23:00:00", "label": 14}],
-        "losses": [{"row": 17000, "loss": 38.2, "baseline_loss": 121.5}],
+        "losses": [_STRETCH],
+    },
+    "Report": _REPORT,
+    "Preview": {
+        "rows": 1,
+        "columns": ["datetime", "temp", "cnt"],
+        "head": [["2013-01-01 01:00", "0.22", "40"]],
+        "settings": _SETTINGS,
+        "inferred": ["1 row", "Numbers: 'temp'"],
     },
     "Streams": {
         "streams": [{"stream": "north", "rows": 720, "last_time": "2012-12-31T23:00:00", "last_label": 14}],

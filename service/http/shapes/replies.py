@@ -46,6 +46,7 @@ class Model(Settings):
     version: int
     rows_learned: int
     rows_kept: int = Field(description="Rows in the history.")
+    last_batch: int = Field(description="The number of the newest batch.")
     relearning: Relearning | None = Field(description="Null unless one is under way or due.")
     pending: int = Field(description="Predictions that await a label.")
     streams: int
@@ -56,8 +57,13 @@ class Model(Settings):
     evolver: Evolver
 
 
+class Damaged(Error):
+    name: str
+
+
 class Models(BaseModel):
     models: list[Model]
+    damaged: list[Damaged] = Field(default=[], description="Those that could not be loaded, if there are any.")
 
 
 class Rejected(BaseModel):
@@ -73,6 +79,17 @@ class Learned(BaseModel):
     replaced: int = Field(default=0, description="With `on_conflict=replace`.")
     rejected: list[Rejected] = Field(default=[], description="With `on_error=skip`.")
     inferred: list[str] = Field(default=[], description="For a file: how it was read.")
+
+
+class Preview(BaseModel):
+    rows: int
+    columns: list[str]
+    head: list[list[str]] = Field(description="The first rows, as text.")
+    settings: Settings
+    inferred: list[str] = Field(default=[], description="How the rows are read.")
+    rows_rejected: int = 0
+    rejected: list[Rejected] = Field(default=[], description="The first few.")
+    error: str | None = Field(default=None, description="Why a model with these settings would refuse the file.")
 
 
 class Batch(BaseModel):
@@ -149,6 +166,7 @@ class Version(BaseModel):
     time: str
     row: int
     cause: Cause
+    restored: int | None = Field(default=None, description="The version that a rollback brought back.")
     subnets: list[str]
     added: list[Moved]
     removed: list[Moved]
@@ -196,6 +214,7 @@ class RecentRow(BaseModel):
 
 class Loss(BaseModel):
     row: int
+    time: Time
     loss: float | None
     baseline_loss: float | None
 

@@ -1,0 +1,58 @@
+"""One real browser for all tests of the page and the report."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from livegraft import Client
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The path of the first of some programs that is there. Only CI must have them."""
+
+    def find(*names):
+        path = next(filter(None, map(shutil.which, names)), None)
+        return path or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+
+    return find
+
+
+@pytest.fixture(scope="module")
+def browser(installed):
+    """One profile, whose cache spares each page the compiling of Plotly."""
+    path = installed("chromium", "google-chrome")
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=path, args=[offline]).new_context(has_touch=True)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, a blocked resource, a request to elsewhere, or a sideways scroll."""
+    page = browser.new_page()
+    faults = []
+    own = "http://127.0.0.1:", "file:", "data:", "blob:"
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message))
+    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+    yield page
+    is_too_wide = page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+    page.close()
+    assert faults == [] and not is_too_wide
+
+
+@pytest.fixture
+def create(server, name):
+    """Makes the test's model on the shared server."""
+    return lambda **settings: Client(server.url).create(name, **{"target": "y"} | settings)
+
+
+@pytest.fixture
+def visit(page, server, name):
+    """Opens a view of the test's model."""
+    return lambda view="": page.goto(f"{server.url}/#model={name}&{view}")
