@@ -34,6 +34,8 @@ def smoothers(profile: Profile) -> list[str]:
     specs += [f"y[1] {word('trend', *rates)}" for rates in ((0.2, 0.05, 0.98), (0.7, 0.15, 0.9))]
     for period in [period for period in profile.seasons if 1 < period <= MAX_LAG][:2]:
         specs += [f"y[1] cycle[{period}] {word('season', period, *rates)}" for rates in _SEASON_RATES]
+        # The changes of a series that wanders far have a steadier season than its labels.
+        specs += [f"y[1] y[2] sub cycle[{period}] {word('season', period, rate, 0, 0, 0.2)}" for rate in (0.03, 0.2)]
     return specs
 
 
@@ -104,6 +106,11 @@ def _history(profile: Profile, numbers: list[str]) -> list[str]:
             specs += [f"{number} lag[{lag}]" for lag in newest + _seasonal_lags(profile, profile.seasons)]
         if len(numbers) <= 3:
             specs += [f"{number} lag[{lag}]" for lag in range(2, 11)] + [f"{number} ema[0.03]"]
+    if profile.has_streams and profile.scales.step:
+        # How far the whole fleet was from its expectations at the last timestamp or so.
+        room, seasons = profile.scales.stream_room, [season for season in profile.seasons if season > profile.delay]
+        expected = [profile.newest] + [f"{profile.newest} y[{lag}] y[{lag + 1}] sub sum" for lag in seasons]
+        specs += [changes(reference, memory=memory) for reference in expected for memory in (room // 2, 2 * room)]
     return specs
 
 
