@@ -5,6 +5,7 @@ import pytest
 
 from livegraft.builder.entries import Label, Step
 from livegraft.intake.convert import convert_columns
+from livegraft.learner.answers import USUAL
 from livegraft.learner.backtest import backtest
 from tests.learner.driving import (
     HOUR,
@@ -65,16 +66,19 @@ def test_nor_does_it_through_the_search_or_in_a_replay():
 @pytest.mark.parametrize(("missing", "tolerance"), [(0, 1e-9), (0.2, 0.02)])
 def test_an_upload_scores_as_serving_a_timestamp_at_a_time_does(missing, tolerance):
     rows, uploaded, live = fleet(150, missing), new_model(**SETTINGS), new_model(**SETTINGS)
-    start, answers = int(np.searchsorted(rows["t"], NEW_YEAR + 50 * HOUR)), []
+    start, answers, networks = int(np.searchsorted(rows["t"], NEW_YEAR + 50 * HOUR)), [], []
     for model in uploaded, live:
         learn(model, part(rows, 0, start))
         swap(model, ["y[1] moment changes[1,1000000]"])
     for time in np.unique(rows["t"][start:]):
         now = {name: column[rows["t"] == time] for name, column in rows.items()}
         answers += [each["value"] for each in predict(live, now)]
+        networks += live.track.peek(live.track.steps_of(batch_of(live, now, "predict")), USUAL)[:, 0].tolist()
         learn(live := restarted(live) if time % 7 == 0 else live, now)
     loss = rmse(served(uploaded, part(rows, start)), rows["y"][start:])
-    assert rmse(answers, rows["y"][start:]) == pytest.approx(loss, rel=tolerance)
+    assert rmse(networks, rows["y"][start:]) == pytest.approx(loss, rel=tolerance)
+    # Predict leaves short histories, and rows after a gap, to the forecaster. An upload scores the network on them.
+    assert rmse(answers, rows["y"][start:]) == pytest.approx(loss, rel=0.1)
     assert loss > 0.9
     assert live.status()["rows_learned"] == len(rows["y"])
 
