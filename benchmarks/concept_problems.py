@@ -21,6 +21,8 @@ TASKS = {
 }
 _LOGIC = "xor", "and", "or"
 _SWITCHES = [(0, 0), (0, 1), (1, 0), (1, 1)]
+# For each of the switches: XOR, AND, OR, and their negations.
+_GATES = [(0, 1, 1, 0), (0, 0, 0, 1), (0, 1, 1, 1), (1, 0, 0, 1), (1, 1, 1, 0), (1, 0, 0, 0)]
 _PAIRS = [(1, 2), (2, 3), (3, 4), (4, 5), (5, 6), (6, 7), (20, 40), (100, 54), (72, 17), (547, 3)]
 _PAIRS += [(1, 1), (0, 1), (0, 142)]
 _TEST_PAIRS = [(10, 2), (12, 100), (30, 40)]
@@ -96,6 +98,20 @@ def tasks(seed, first="add", second="xor", rows=0):
         return pd.DataFrame(lines, columns=["a", "b", "task", "label"])
 
     return Problem(table(drawn if rows else [_PAIRS] * 2), table([_TEST_PAIRS] * 2), is_number=True)
+
+
+def line_and_gate(seed, rows=20):
+    """A random linear task on `rows` pairs of numbers, and a random logic gate on its four, in random order."""
+    random = np.random.default_rng(seed)
+    weights, gate = random.choice([-3, -2, -1, -0.5, 0.5, 1, 2, 3], 2), _GATES[random.integers(len(_GATES))]
+    constant, largest = random.integers(-5, 6) * (seed % 2), random.choice([10, 100, 1000])
+
+    def table(count):
+        lines = [(a, b, 0, weights @ (a, b) + constant) for a, b in random.integers(largest, size=(count, 2))]
+        lines += [(a, b, 1, value) for (a, b), value in zip(_SWITCHES, gate, strict=True)]
+        return pd.DataFrame(lines, columns=["a", "b", "task", "label"])
+
+    return Problem(table(rows).sample(frac=1, random_state=seed), table(10), is_number=True)
 
 
 def tree_alone(problem, seed):

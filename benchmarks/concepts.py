@@ -18,7 +18,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from benchmarks.concept_problems import board, both_pairs, monk, parity, tasks, tic_tac_toe, tree_alone
+from benchmarks.concept_problems import board, both_pairs, line_and_gate, monk, parity, tasks, tic_tac_toe, tree_alone
 from benchmarks.streams import FLOOR, livegraft
 
 
@@ -41,6 +41,7 @@ def problems(folder):
         "add and xor": (tasks, 20),
         "subtract and and": (partial(tasks, first="subtract", second="and"), 3),
         "distance and or": (partial(tasks, first="distance", second="or"), 3),
+        "line and gate": (line_and_gate, 20),
         "max and mean": (partial(tasks, first="max", second="mean", rows=15), 3),
     }
 

@@ -121,6 +121,6 @@ def random_law(family, seed):
     makers = {
         "static": lambda: grammar.static(grammar.pick(3, 4, 4), grammar.pick(1, 1, 2)),
         "memory": grammar.with_memory,
-        "sums": lambda: grammar.sum_of_laws(4),
+        "sums": lambda: grammar.sum_of_laws(3),
     }
     return Law(*makers[family](), grammar.inputs)

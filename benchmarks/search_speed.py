@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers import scaled, table
 from benchmarks.streams import add_suite_arguments, as_history, suite
 from livegraft.evolver import rounds
+from livegraft.evolver.laws import LAW
 from livegraft.evolver.proposers import FITTERS
 from livegraft.learner.backtest import backtest
 
@@ -44,7 +45,7 @@ def candidates_a_second(window, requests):
         times.append(time.process_time())
         brood = search.breed()
         times.append(time.process_time())
-        candidates += len(search.select(brood).candidates)
+        candidates += search.select(brood, search.breed_law()).candidates
         seconds += times[2] - times[1], times[2] - times[0], time.process_time() - times[0]
     return dict(zip(("breeding", "exploring", "whole rounds"), candidates / seconds, strict=True))
 
@@ -110,7 +111,7 @@ def main():
             "neat-python": neat_a_second(stream),
         }.items():
             print(f"  {name:14}{speed:9,.0f}")
-        fitting = [replace(request, fits=tuple(FITTERS)) for request in requests[: len(requests) // 4 + 1]]
+        fitting = [replace(request, fits=(LAW, *FITTERS)) for request in requests[: len(requests) // 4 + 1]]
         for name, some in ("a wall-second", requests), ("with every fit", fitting):
             one, two = (on_workers(window, some, workers) for workers in (1, 2))
             print(f"  {name}: {one:,.0f} on one worker, {two:,.0f} on two ({two / one:.2f} times)")

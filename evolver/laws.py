@@ -32,7 +32,7 @@ _MIN_LABELS = 32
 # Labels of a stint, of the judge, and before either in which state settles. More see weaker effects, more slowly.
 _SAMPLE, _JUDGED, _RUN_IN = 384, 4096, 128
 # In a trainer's units, of which a CPU-second does about a thousand million.
-_STINT, _ROUND = 1.6e8, 2.2e9
+_STINT, _ROUND = 1.6e8, 1.5e9
 _MAX_GENERATIONS = 40
 # A population has stalled after so many stints that gain less than this many nats a label.
 _STALL, _PROGRESS = 2, 0.05
@@ -53,7 +53,7 @@ def may_have_law(live: Trial, profile: Profile) -> bool:
 
 class LawSearch:
     def __init__(self, live: Trial, profile: Profile, methods: Methods, random: np.random.Generator) -> None:
-        self._replay, self._random = live.replay, random
+        self._replay, self._random, self._has_momentum = live.replay, random, profile.has_momentum
         quick = Random(int(random.integers(1 << 62)))
         self._breeder = Breeder(LawVocabulary(profile, quick), quick, methods)
         self._end = searchable(len(live.replay.labelled))
@@ -91,14 +91,21 @@ class LawSearch:
         first = skill = self.skill
         most = _ROUND * effort**0.5 * min(self._end / (_SAMPLE + self._run_in), 1) ** 2
         for _ in self.stints():
-            # Little is to be had where the inputs leave much unexplained, or the network knows far more than they do.
-            promise = min(self.skill / _LAWFUL, 1) * min(self.skill / max(self.live_skill, 1e-9), 1) ** 2
-            if self.work > most * (1 if self.skill > skill + 4 * _PROGRESS else promise):
+            if self.work > most * (1 if self.skill > skill + 4 * _PROGRESS else self._promise(effort)):
                 break
             skill = self.skill
         if self.best and self.is_rival:
             self._simplify(self.best)
-        return self.is_rival and self.skill > first + _PROGRESS / 5
+        if self.is_rival:
+            return self.skill > first + _PROGRESS / 2
+        return self.skill > first + 2 * _PROGRESS and self._promise(effort) > 0.5
+
+    def _promise(self, effort: float) -> float:
+        """The share of a round that is worth spending: little where the inputs seem to explain little."""
+        if not self._has_momentum:
+            # All that the network knows then comes from the inputs, and a law could know it too.
+            return min(max(self.skill, self.live_skill) * effort**0.5 / _LAWFUL, 1) ** 2
+        return min(self.skill * effort**0.5 / _LAWFUL, 1) * min(self.skill / max(self.live_skill, 1e-9), 1) ** 2
 
     @property
     def is_rival(self) -> bool:

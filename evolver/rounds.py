@@ -8,6 +8,7 @@ from random import Random
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from livegraft.builder.entries import Label
 from livegraft.evolver.allowance import affordable
@@ -77,6 +78,8 @@ def run_round(window: Window, request: RoundRequest) -> Outcome:
     return conclude(window, request, [explore(window, request, 0, 1)])
 
 
+# Breeding multiplies thousands of small matrices, and threads would spend far longer waiting for each other.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def explore(window: Window, request: RoundRequest, shard: int, shards: int) -> Findings:
     """A whole round on an island: it has its part of the population, the proposals and the fits."""
     if len(window.labels) < _MIN_LABELS or (request.is_unconfirmed and _is_too_soon(window, request.since)):

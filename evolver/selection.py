@@ -160,8 +160,9 @@ def _compare(before: Trial, after: Trial) -> Comparison:
     gains = -before.over(after.losses).gains
     if before.family.is_number:
         if len(gains) < gate.SMALL_TABLE and after.noise.mean() < before.noise.mean() / 4:
-            # In units of the old noise a row gains half a nat at most, even if it has become exact.
-            gains += np.log(before.noise / after.noise) - 0.5
+            # In units of the old noise a usual row gains half a nat at most, even if it has become exact.
+            # One that was far off would gain much more, and make the whole gain look as if it rested on that row.
+            gains = np.minimum(gains, 1) + np.log(before.noise / after.noise) - 0.5
         gains[: before.first_scored] = 0
     return Comparison(gains, before.replay.blocks)
 

@@ -25,7 +25,7 @@ _GLANCE_AT_STREAM, _GLANCE_AT_TABLE = 3, 10
 _STARTS, _REFITS, _FOLDS = 5, 6, 24
 # Farther than any label: a child that is moved this far loses, and a parent then picks its largest child.
 _FAR = 128.0
-_LOOSE_COST = 2.0
+_LOOSE_COST, _MIXED_COST = 2.0, 5.0
 # A fit this close is exact, as far as float32 can tell.
 _EXACT = 2e-5
 # A doubtful fit must lead those to so many shuffles of the labels by so many nats.
@@ -71,6 +71,8 @@ class Fit:
     freedom: int
     # Children that no task chooses between: where one gives way to another was free to suit the rows.
     loose: int
+    # Leaves that answer for several tasks. Rows of one task can reach another's leaf by luck, and new ones then do not.
+    mixed: int
 
     @property
     def noise(self) -> float:
@@ -80,7 +82,7 @@ class Fit:
     @property
     def cost(self) -> float:
         """The nats that it takes to say the tree, each weight as finely as the noise makes worth while."""
-        rows, shape = len(self.errors), len(self.tree.parents) - 1 + _LOOSE_COST * self.loose
+        rows, shape = len(self.errors), len(self.tree.parents) - 1 + _LOOSE_COST * self.loose + _MIXED_COST * self.mixed
         return self.freedom * math.log(rows**0.5 / min(self.noise, 1)) + shape
 
     @property
@@ -131,7 +133,13 @@ class Trainer:
         errors = self._truths - np.einsum("ij,ij->i", self._design, tree.weights[leaves])
         families = (tree.weights[1:][tree.parents[1:] == node] for node in np.unique(tree.parents[1:]))
         loose = sum(len(each) for each in families if (np.ptp(each, axis=0) * self._switch_gaps).max() < _FAR)
-        return Fit(tree, leaves, errors, freedom, loose)
+        return Fit(tree, leaves, errors, freedom, loose, self._mixed_leaves(leaves))
+
+    def _mixed_leaves(self, leaves: Indexes) -> int:
+        switches, reached = self._design[:, self._is_switch], np.unique(leaves)
+        if len(reached) == 1 or not switches.size:
+            return 0
+        return sum(bool(np.ptp(switches[leaves == leaf], axis=0).all()) for leaf in reached)
 
     def _route(self, tree: Tree) -> Indexes:
         leaves, work = np.empty(len(self._values), np.int32), np.empty(_MAX_NODES * WORK_WIDTH, np.float32)
