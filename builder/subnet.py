@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from livegraft.builder.scales import Scales
 from livegraft.builder.sources import DAY, SOURCES, WEEK, YEAR
 from livegraft.builder.spec import Argument, Token, parse, print_spec
 from livegraft.builder.weights import Weights, weights_in
@@ -12,6 +14,10 @@ from livegraft.builder.weights import Weights, weights_in
 _LISTED = 7
 _MAX_WORDS = 300
 _PERIODS: dict[Argument, str] = {DAY: "daily", WEEK: "weekly", YEAR: "yearly"}
+_AT_A_LEVEL, _IN_THE_SAME_UNITS = {"threshold", "hinge", "cap", "floor"}, {"lag", "ema", "latch", "cap", "floor"}
+
+# What a signal of 0 stands for, and how much more a signal of 1 does.
+_Units = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -54,33 +60,51 @@ class Subnet:
         sources = (token for token in self.tokens if token.kind is None and token.args)
         return list(dict.fromkeys(token.args[0] for token in sources if isinstance(token.args[0], str)))
 
-    @functools.cached_property
-    def asks(self) -> str:
-        """In plain words."""
-        stack: list[tuple[str, bool]] = []
+    def asks(self, scales: Scales) -> str:
+        """In plain words, with levels in their columns' own units."""
+        stack: list[tuple[str, bool, _Units | None]] = []
         for token in self.tokens:
             split = len(stack) - token.shape.inputs
             inputs = [
-                f"({words.removeprefix('whether ')})" if is_nested else words for words, is_nested in stack[split:]
+                f"({words.removeprefix('whether ')})" if is_nested else words for words, is_nested, _ in stack[split:]
             ]
-            words = _words(token, inputs)
+            units = stack[split][2] if inputs else _units_of(token, scales)
+            args = (_level(float(token.args[0]), *units),) if units and token.name in _AT_A_LEVEL else token.args
+            words = _words(token, args, inputs)
             words = words if len(words) <= _MAX_WORDS else words[:_MAX_WORDS] + "..."
-            stack[split:] = [(words, bool(inputs))] * token.shape.outputs
-        return _listed([words for words, _ in stack])
+            units = units if not inputs or token.name in _IN_THE_SAME_UNITS else None
+            stack[split:] = [(words, bool(inputs), units)] * token.shape.outputs
+        return _listed([words for words, *_ in stack])
 
     def contains(self, other: "Subnet") -> bool:
         """Whether it was built from the other. They then share those modules, and their state."""
         return other.spec != self.spec and f" {other.spec} " in f" {self.spec} "
 
 
-def _words(token: Token, inputs: list[str]) -> str:
+def _units_of(source: Token, scales: Scales) -> _Units | None:
+    target = scales.target
+    if source.name == "raw":
+        return 0.0, float(source.args[1])
+    if source.name in ("y", "last") and target.spread and not target.classes and not target.variation:
+        return target.centre, target.spread
+    return scales.inputs.get(str(source.args[0])) if source.name == "x" else None
+
+
+def _level(signal: float, centre: float, spread: float) -> Argument:
+    """To a hundredth of a spread."""
+    if not 0 < spread < math.inf:
+        return f"{centre:.15g}"
+    return f"{round(centre + signal * spread, 2 - math.floor(math.log10(spread))) + 0.0:.15g}"
+
+
+def _words(token: Token, args: tuple[Argument, ...], inputs: list[str]) -> str:
     if token.name == "wave" and token.args[0] in _PERIODS:
         return f"a {_PERIODS[token.args[0]]} wave"
     if token.kind is None:
         return SOURCES[token.name].words.format(*token.args)
     cited = [inputs[at] for at in token.kind.cited(*token.args)] if token.kind.cited else inputs
     phrases = {"inputs": inputs, "all": _listed(cited), "rest": _listed(inputs[1:])}
-    return token.kind.words.format(args=token.args, **phrases).removesuffix(" given nothing")
+    return token.kind.words.format(args=args, **phrases).removesuffix(" given nothing")
 
 
 def _listed(phrases: list[str]) -> str:

@@ -64,7 +64,7 @@ class Graft:
         except (SpecError, ValueError, KeyError) as error:
             raise Refused(f"the challenger is unsound: {error}") from None
         # These are cached, and the commit has no time for them.
-        _ = network.parts, self._track.engine.network.parts, [subnet.asks for subnet in network.subnets]
+        _ = network.parts, self._track.engine.network.parts
         self._history = blank_history(stream_count, depth)
         self._steps, self._labels = map(copy.copy, self._origins)
         # Labels that have been read, and have not arrived by the last step that was.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.learner.excursions import Excursions
@@ -81,12 +82,12 @@ class Lineage:
             "version": self.version,
             "cause": cause,
             **({} if restored is None else {"restored": restored}),
-            "added": [_brief(subnet) for subnet in added],
-            "removed": [_brief(subnet) for subnet in removed],
+            "added": [_brief(subnet, challenger.scales) for subnet in added],
+            "removed": [_brief(subnet, challenger.scales) for subnet in removed],
             "loss_before": finite(abs(challenger.loss_before)),
             "loss_after": finite(abs(challenger.loss_after)),
         }
 
 
-def _brief(subnet: Subnet) -> dict[str, str]:
-    return {"id": subnet.id, "spec": subnet.spec, "asks": subnet.asks, "origin": subnet.origin}
+def _brief(subnet: Subnet, scales: Scales) -> dict[str, str]:
+    return {"id": subnet.id, "spec": subnet.spec, "asks": subnet.asks(scales), "origin": subnet.origin}

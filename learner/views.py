@@ -13,6 +13,7 @@ from livegraft.evolver.funge import END, Genome, decode, introns, paths
 from livegraft.evolver.worth import Posterior
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
+from livegraft.learner.formulas import ancestry, formulas
 from livegraft.learner.metrics import finite, metrics
 from livegraft.learner.state import State
 from livegraft.learner.timeline import Counter, Stream
@@ -43,6 +44,7 @@ def network(model: State) -> Json:
     engine = model.track.engine
     subnets, scales = engine.network.subnets, engine.network.scales
     worth = Posterior(engine.network, engine.readout).worth()
+    written = dict(zip([subnet.id for subnet in subnets], formulas(engine), strict=True))
     described = []
     for subnet, share in zip(subnets, np.nan_to_num(worth / (worth.sum() + 1e-300)).tolist(), strict=True):
         version, labels_before = model.lineage.since[subnet.id]
@@ -53,7 +55,9 @@ def network(model: State) -> Json:
                 "spec": subnet.spec,
                 "origin": subnet.origin,
                 "since": version,
-                "asks": subnet.asks,
+                "asks": subnet.asks(scales),
+                "formula": written[subnet.id],
+                "lineage": ancestry(model.search.lineages.get(subnet.id, ()), scales),
                 "support": model.labels - labels_before,
                 "built_from": [other.id for other in subnets if subnet.contains(other)],
                 "reads": _columns_read(subnet, model.settings),

@@ -88,9 +88,18 @@ def subnets(network: Sequence[Json]) -> Iterator[str]:
         facts.append(f"supported by {count(subnet['support'], 'row')}")
         if sources:
             facts.append(f"built from {_some(sources)}")
-        yield f"{subnet['share']:>5.0%}  {_short(subnet['asks'], _ASKS_LENGTH)}"
+        yield f"{subnet['share']:>5.0%}  {_short(_law(subnet) or subnet['asks'], _ASKS_LENGTH)}"
         yield f"       {'; '.join(facts)}"
+        for step in subnet["lineage"] if _law(subnet) else ():
+            parents = " and ".join(f"({_short(parent, _SPEC_LENGTH)})" for parent in step["parents"])
+            intron = f", with the intron ({_short(step['intron'], _SPEC_LENGTH)})" if step["intron"] else ""
+            yield f"       by {'crossover' if step['how'] == 'crossover' else 'mutation'} of {parents}{intron}"
         yield f"       {subnet['id']} = {_short(subnet['spec'], _SPEC_LENGTH)}"
+
+
+def _law(subnet: Json) -> str | None:
+    """Its formula, if it reads columns in their own units. A small patch is clearer in words."""
+    return f"the label = {subnet['formula']}" if "raw[" in subnet["spec"] and subnet["formula"] else None
 
 
 def event(event: Json) -> Iterator[str]:

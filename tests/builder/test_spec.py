@@ -78,7 +78,7 @@ def test_a_subnet_brings_its_tokens_to_another_process():
 def test_a_name_stays_text(name):
     subnet = Subnet(f"{word('x', name)} abs")
     assert (len(subnet.tokens), subnet.reads) == (2, [name])
-    assert name in subnet.asks
+    assert name in subnet.asks(scales_for(2))
 
 
 def builds_and_runs_or_is_refused(text):
@@ -89,7 +89,9 @@ def builds_and_runs_or_is_refused(text):
         return "\n" not in str(error) and len(str(error)) < 300
     random = np.random.default_rng(0)
     answers = engine.advance(history, *entries(random.normal(size=(30, 2)) * 1e3, random.normal(size=30)))
-    return print_spec(parse(subnet.spec)) == subnet.spec and np.isfinite(answers[1:]).all() and subnet.asks
+    return (
+        print_spec(parse(subnet.spec)) == subnet.spec and np.isfinite(answers[1:]).all() and subnet.asks(scales_for(2))
+    )
 
 
 def test_any_text_builds_and_runs_or_is_refused_in_one_line():

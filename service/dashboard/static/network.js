@@ -19,10 +19,12 @@ function facts(subnet) {
 
 function newCard(subnet, hasJustCome) {
   const sources = [...subnet.reads, ...subnet.built_from.map((id) => `subnet ${id}`)].join(", ");
+  // A small patch is clearer in words.
+  const law = subnet.spec.includes("raw[") ? subnet.formula : null;
   const summary = html(
     "summary",
     {},
-    html("span", { class: "asks" }, short(subnet.asks, 200)),
+    html("span", { class: "asks" }, short(law ?? subnet.asks, 200)),
     html("b", { class: "share" }),
     html("small", { class: "facts" }),
     html("span", { class: "bar" }, html("i")),

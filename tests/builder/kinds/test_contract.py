@@ -126,6 +126,6 @@ def test_a_stream_has_its_own_state(name):
 
 
 def test_it_can_be_said_in_words(name):
-    asks = Subnet(over_columns(example(name))).asks
+    asks = Subnet(over_columns(example(name))).asks(scales_for(8))
     assert asks
     assert "{" not in asks
