@@ -19,9 +19,12 @@ from livegraft.evolver.pruning import MAX_EVOLVED, RENT, relations, worth_keepin
 from livegraft.evolver.request import RoundRequest
 from livegraft.evolver.residual import Residual
 from livegraft.evolver.teams import best_team
+from livegraft.evolver.training import count_constants
 from livegraft.evolver.trial import Trial
 
 _TEAM_SIZE = 12
+# Nats that a constant may gain from having been trained on the labels that then judge it.
+_HINDSIGHT = 2.0
 # Nats a label that a subnet must bring, however many labels there are.
 _ENTRY_A_LABEL = 4e-4
 # Nats over a constant answer that show a real signal; and that an ensemble gains by knowing a rule from the start.
@@ -50,7 +53,8 @@ class Selection:
         gram = directions @ directions.T
         team = [Subnet(finalists[index]) for index in best_team(gram, pulls, costs, _TEAM_SIZE)]
         for size in sorted({len(team), len(team) // 3}, reverse=True):
-            if size and self._try([*self._best.subnets, *team[:size]], cost + RENT * (size - 1)):
+            trained = sum(count_constants(subnet.tokens) for subnet in team[:size])
+            if size and self._try([*self._best.subnets, *team[:size]], cost + RENT * (size - 1) + _HINDSIGHT * trained):
                 self.team += tuple(subnet.spec for subnet in team[:size])
                 break
 

@@ -8,5 +8,5 @@ _MAX_FLAGS = 40
 def find_levels(evidence: Evidence) -> list[Find]:
     live = evidence.plain.network.wiring.placed
     new = [flag for flag in evidence.profile.flags if (flag, ()) not in live]
-    # There is nothing to choose from, and so no search to pay for.
-    return [Find(" ".join(new), cost=1.0)] if 1 < len(new) <= _MAX_FLAGS else []
+    # There is nothing to choose from, but it gets another chance each time that the labels have grown.
+    return [Find(" ".join(new), cost=3.0)] if 1 < len(new) <= _MAX_FLAGS else []
