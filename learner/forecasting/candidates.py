@@ -28,8 +28,8 @@ from livegraft.learner.forecasting.smoothers import (
 )
 
 _RECENT_ROWS, _SEASONS_RECALLED = 12, 5
-# The changes of the last so many rows are this much larger than usual about once in ten by chance.
-_LATE_ROWS, _CLEAR_RISE, _MOST_RISE = 48, 1.2, 3.0
+# The noise of the last so many rows counts as risen by what lies beyond this many standard errors, up to a factor.
+_LATE_ROWS, _CLEAR_RISE, _MOST_RISE = 48, 1.8, 3.0
 # How an analogue's older rows count: one kind looks at a long pattern, the other at the very last rows.
 _SLOW_DECAY, _QUICK_DECAY = 0.9, 0.2
 
@@ -40,16 +40,17 @@ class Candidate:
 
     MIXTURE = 0
     # The mixture's usual error at this distance; the mean recent change; how far the members disagree; the mean size
-    # of a label; the usual effect of the inputs that this row lacks; and how many labels there are.
-    ERROR, RECENT, DISAGREEMENT, SIZE, UNKNOWN, LABELS = range(1, 7)
-    # The mixture within each mode, and the plain levels.
-    ADDITIVE, MULTIPLICATIVE, LEVELS = range(7, 10)
+    # of a label; how far the last few labels at this point of the longest season lie from their median; the usual
+    # effect of the inputs that this row lacks; and how many labels there are.
+    ERROR, RECENT, DISAGREEMENT, SIZE, SCATTER, UNKNOWN, LABELS = range(1, 8)
+    # The mixture within each mode; the mean label, with this row's effects; and the plain levels.
+    ADDITIVE, MULTIPLICATIVE, MEAN, LEVELS = range(8, 12)
     # For the short season and then the long: the latest label at this point of it, and the median of the last few.
-    SEASONS = 15
+    SEASONS = 17
     # That latest label of the short season, with this row's effects in place of its own.
-    SHIFTED = 19
-    PRECEDENTS, ANALOGUES = 20, 21
-    DRIFT, TREND, EFFECT, WIDTH = range(23, 27)
+    SHIFTED = 21
+    PRECEDENTS, ANALOGUES = 22, 23
+    DRIFT, TREND, EFFECT, WIDTH = range(25, 29)
 
 
 class Table(NamedTuple):
@@ -199,7 +200,7 @@ def _lengths(table: Table) -> tuple[int, int]:
 def _describe(work: _Work, bank: Bank, count: int, centre: float, modes: int, row: Numbers) -> None:
     """What is alike at every distance. ERROR is left as the factor by which the noise has clearly risen of late."""
     row.fill(0)
-    whole, usual, lately, weight, keeps = 0.0, 1e-30, 0.0, 1.0, 1 - 1 / error_memory(bank)
+    whole, roots, changes, lately, weight, keeps = 0.0, 1e-30, 0.0, 0.0, 1.0, 1 - 1 / error_memory(bank)
     for t in range(count - 1, max(count - SPAN, 0) - 1, -1):
         change = abs(work.plain[0, t] - work.plain[0, max(t - 1, 0)])
         if modes == 2:
@@ -208,9 +209,12 @@ def _describe(work: _Work, bank: Bank, count: int, centre: float, modes: int, ro
         row[Candidate.RECENT] += change / min(_RECENT_ROWS, count) if t >= count - _RECENT_ROWS else 0.0
         # Means of roots, which one jump of the level hardly moves.
         lately += math.sqrt(change) / _LATE_ROWS if t >= count - _LATE_ROWS else 0.0
-        whole, usual, weight = whole + weight, usual + weight * math.sqrt(change), weight * keeps
+        roots, changes = roots + weight * math.sqrt(change), changes + weight * change
+        whole, weight = whole + weight, weight * keeps
+        row[Candidate.MEAN] += (work.labels[t] - work.totals[0, t]) / min(count, SPAN)
     row[Candidate.SIZE] /= whole
-    row[Candidate.ERROR] = min(max((lately * whole / usual) ** 2 / _CLEAR_RISE, 1.0), _MOST_RISE)
+    lately -= _CLEAR_RISE * math.sqrt(abs(changes / whole - (roots / whole) ** 2) / _LATE_ROWS)
+    row[Candidate.ERROR] = min(max(lately * whole / roots, 1.0) ** 2, _MOST_RISE)
 
 
 @routine
@@ -222,6 +226,7 @@ def _project(
     between, errors = np.float32(place - lower), smoothed.usual_errors
     error = errors[lower] + between * (errors[lower + 1] - errors[lower])
     row[Candidate.ERROR] *= error * max(distance / bank.distances[-1], 1.0) ** GROWTH
+    row[Candidate.MEAN] += work.totals[0, t]
     row[Candidate.UNKNOWN] = _unknown(work.decomposition, count, t)
     # A slope is not carried further than twice the rows that showed it.
     excess = np.float32(max(distance - 2 * min(count, SPAN), 0))
@@ -269,7 +274,10 @@ def _recall(work: _Work, table: Table, count: int, t: int, distance: int, row: N
             found, earlier = found + 1, work.earlier[season, earlier]
         if found:
             row[Candidate.SEASONS + 2 * season] = labels[latest]
-            row[Candidate.SEASONS + 2 * season + 1] = (values[found // 2] + values[(found - 1) // 2]) / 2
+            row[Candidate.SEASONS + 2 * season + 1] = median = (values[found // 2] + values[(found - 1) // 2]) / 2
+            row[Candidate.SCATTER] = 0 if found > 1 else row[Candidate.ERROR]
+            for value in values[:found]:
+                row[Candidate.SCATTER] += abs(value - median) / max(found - 1, 1)
             if season == 0:
                 row[Candidate.SHIFTED] = labels[latest] + work.totals[0, t] - work.totals[0, latest]
     if work.precedents.weights[1]:

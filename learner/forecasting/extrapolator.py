@@ -43,7 +43,9 @@ class Extrapolator:
             bank = bank._replace(fleet_scores=relative.clip(-1, 1).mean(axis=0))
         asked = _backtest(panel, horizon, len(drivers))
         blocks = asked.rows.astype(np.intp) // horizon
-        truths = Truths(panel.labels[asked.rows], 1 / np.bincount(asked.rows)[asked.rows], blocks)
+        truths = Truths(
+            panel.labels[asked.rows], 1 / np.bincount(asked.rows)[asked.rows], blocks, asked.rows.astype(np.intp)
+        )
         cases = _cases(bank, table, asked)
         stack, trusts = fit_stack(cases, truths, horizon), []
         outlook = stack.outlook(cases)

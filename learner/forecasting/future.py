@@ -11,6 +11,7 @@ from livegraft.builder.calendar import HOUR
 from livegraft.builder.columns import category_code
 from livegraft.builder.compiled import Indexes, Numbers
 from livegraft.builder.entries import NOBODY, Step
+from livegraft.builder.readout import NOISE
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
 from livegraft.intake.cells import shown
@@ -24,6 +25,8 @@ from livegraft.learner.track import Track
 _CONSTANT_ROWS, _CONSTANT_A_STREAM = 32_768, 8
 # A fleet is forecast in parts of about this many rows, or streams, which bounds the memory that it takes.
 _PART_ROWS, _PART_STREAMS = 16_384, 512
+# An input hardly matters if it moves an answer by less than this share of the usual error.
+_SLIGHT = 0.3
 _FAR = 1e9
 
 
@@ -172,7 +175,7 @@ def _future(track: Track, names: list[str], owners: Rows, times: Numbers, values
     horizons = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
     is_past = np.array([column.is_past for column in columns], bool)
     is_absent = np.isnan(values).all(axis=0)
-    is_filled = np.full(len(columns), True) if fill or not len(owners) else _constants(track, is_absent & ~is_past)
+    is_filled = np.full(len(columns), True) if fill or not len(owners) else _dispensable(track, is_absent & ~is_past)
     values = np.ascontiguousarray(values[places])
     values[:, is_past] = np.nan
     for column in np.flatnonzero(is_filled):
@@ -182,8 +185,8 @@ def _future(track: Track, names: list[str], owners: Rows, times: Numbers, values
     return Future([names[owner] for owner in owners.tolist()], stream_indexes, horizons, times, values, places, held)
 
 
-def _constants(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The absent inputs that have not changed within any stream. Refuses the others, if the network reads them."""
+def _dispensable(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The absent inputs that are constant in each stream, or hardly matter. Refuses others that the network reads."""
     is_constant, log, columns = is_absent.copy(), track.log.steps, track.schema.columns
     if not is_absent.any():
         return is_constant
@@ -193,6 +196,10 @@ def _constants(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
         values = part[:, Step.VALUES :]
         newest = track.line.known[part[:, Step.STREAM_INDEX].astype(np.intp), : values.shape[1]]
         is_constant[: values.shape[1]] &= ((values == newest) | np.isnan(values)).all(axis=0)
+    if track.family.is_number:
+        reliance = track.scoring.intervals.reliance
+        is_slight = reliance < (_SLIGHT * track.engine.readout.tally[NOISE]) ** 2
+        is_constant[: len(reliance)] |= is_absent[: len(reliance)] & is_slight
     read = {name for subnet in track.engine.network.subnets for name in subnet.reads}
     varying = (columns[index].name for index in np.flatnonzero(is_absent & ~is_constant))
     if lacking := [shown(name) for name in varying if name in read]:

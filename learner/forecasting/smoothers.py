@@ -177,18 +177,18 @@ def _log_error(smoothed: Smoothed, mode: int, index: int, member: int) -> float:
 def _score(bank: Bank, smoothed: Smoothed, modes: int, scores: Numbers) -> float:
     """Each member's mean logarithm of the error over the horizon. Returns how many rows that is worth."""
     scores.fill(0)
-    evidence = 1e-30
+    evidence, scored = 1e-30, 0
     for index in range(bank.planned):
         # Forecasts from neighbouring rows err alike, and more so the further they reach.
         worth = smoothed.counts[index] / bank.distances[index] ** 0.25
-        evidence += worth
+        evidence, scored = evidence + worth, scored + (worth > 0)
         for mode in range(2):
             for member in range(MEMBERS):
                 scores[mode, member] += worth * _log_error(smoothed, min(mode, modes - 1), index, member)
     for mode in range(2):
         for member in range(MEMBERS):
             scores[mode, member] /= evidence
-    return evidence / bank.planned
+    return evidence / max(scored, 1)
 
 
 @routine

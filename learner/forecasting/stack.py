@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livegraft.builder.compiled import Numbers, Signals
 from livegraft.evolver.window import Rows
 from livegraft.learner.forecasting.candidates import Candidate
 
 # In labels' worth: how firmly the weights of the median, the mean and the two sides are held to their priors.
-_MEDIAN_RIDGE, _MEAN_RIDGE, _SIDE_RIDGE = 100.0, 10.0, 20.0
-# In usual errors: the most that a candidate's lead, a miss, and a miss of the mean count for.
-_MAX_LEAD, _MAX_MISS, _MAX_SKEW = 6.0, 8.0, 100.0
-# The mean leaves the median only by what is this many standard errors from nothing.
-_SURE_SKEW = 2.5
+_MEDIAN_RIDGE, _MEAN_RIDGE, _SIDE_RIDGE = 100.0, 4.0, 20.0
+# In usual errors. A candidate that leads the mixture by much more has missed a special day or a change of level.
+_FADING_LEAD = 6.0
+# In usual errors: the most that a miss of the median, and of the mean, counts for.
+_MAX_MISS, _MAX_SKEW = 8.0, 100.0
+# The mean leaves the median only by what is this many standard errors from nothing, over runs of so many labels.
+_SURE_SKEW, _SKEW_ROWS = 3.0, 6
 # The smoothers were weighed on the errors that they report, which makes those too small by about this over the
 # root of the number of forecasts that did not overlap.
 _OPTIMISM = 2.0
@@ -27,6 +30,7 @@ _OPTIMISM = 2.0
 _LOG_ODDS, _TAIL_LABELS = np.linspace(-6, 6, 49), 8.0
 # With fewer labels than this, a stream has no errors of its own.
 _FEWEST_LABELS = 4
+_FEWEST_TAIL_BLOCKS = 4
 
 
 class Cases(NamedTuple):
@@ -42,6 +46,8 @@ class Truths(NamedTuple):
     weights: Numbers
     # Cases that err together have one number.
     blocks: Rows
+    # Of each case's label, in its table.
+    rows: Rows
 
 
 class Outlook(NamedTuple):
@@ -70,7 +76,8 @@ class Stack:
     shape: Numbers
 
     def outlook(self, cases: Cases) -> Outlook:
-        units, leads = _units(cases, self.relative_error), _leads(cases, self.relative_error).clip(*self.limits)
+        units = _units(cases, self.relative_error)
+        leads = _leads(cases, units).clip(*self.limits)
         # Summed row by row, so that no answer depends on its neighbours' count as a matrix product's would.
         by_distance = (_bands(cases.distances, self.horizon)[:, :, None] * self.median_weights).sum(axis=1)
         moves = (leads * by_distance).sum(axis=1)
@@ -91,10 +98,13 @@ def fit_stack(cases: Cases, truths: Truths, horizon: int) -> Stack:
     found, weights = cases.found, truths.weights
     shares = (found[:, Candidate.ERROR] / (found[:, Candidate.SIZE] + 1e-300))[cases.distances == 1]
     relative_error = float(np.median(shares)) if len(shares) > 2 else 0.25
-    units, leads = _units(cases, relative_error), _leads(cases, relative_error)
+    units = _units(cases, relative_error)
+    leads = _leads(cases, units)
     limits = np.quantile(leads[:: len(leads) // 4096 + 1], [0.002, 0.998], axis=0) if len(leads) else np.zeros((2, 1))
     leads, bands = leads.clip(*limits), _bands(cases.distances, horizon)
     misses = np.clip((truths.labels - found[:, Candidate.MIXTURE]) / (units + 1e-300), -_MAX_SKEW, _MAX_SKEW)
+    weights = weights * ~_is_break(misses, truths.blocks)
+    truths = truths._replace(weights=weights)
     design = np.hstack([np.multiply(band[:, None], leads, dtype=np.float32) for band in bands.T])
     median_weights = _least_absolute(design, misses.clip(-_MAX_MISS, _MAX_MISS), weights)
     moves = design @ median_weights.astype(np.float32)
@@ -116,22 +126,32 @@ def fit_stack(cases: Cases, truths: Truths, horizon: int) -> Stack:
     )
 
 
+def _is_break(misses: Numbers, blocks: Rows) -> NDArray[np.bool_]:
+    """The blocks with misses far out, if they are few. That is a change, which the usual error takes up, not a tail."""
+    far = np.unique(blocks[np.abs(misses) > _MAX_MISS])
+    return np.isin(blocks, far) & (len(far) < _FEWEST_TAIL_BLOCKS)
+
+
+def _optimism(cases: Cases) -> Numbers:
+    return np.asarray(1 + _OPTIMISM * np.sqrt(np.minimum(cases.distances / cases.found[:, Candidate.LABELS], 1)))
+
+
 def _units(cases: Cases, relative_error: float) -> Numbers:
-    found, labels = cases.found, cases.found[:, Candidate.LABELS]
-    borrowed = relative_error * found[:, Candidate.SIZE] * np.sqrt(cases.distances)
-    own = found[:, Candidate.ERROR] * (1 + _OPTIMISM * np.sqrt(np.minimum(cases.distances / labels, 1)))
-    return np.where(labels < _FEWEST_LABELS, np.maximum(borrowed, own), own)
-
-
-def _leads(cases: Cases, relative_error: float) -> Numbers:
-    """[case, lead]: a constant, and how far each candidate is from the mixture."""
     found = cases.found
-    leads = found[:, Candidate.LABELS :].copy()
+    own = found[:, Candidate.ERROR] * _optimism(cases)
+    borrowed = relative_error * found[:, Candidate.SIZE] * np.sqrt(cases.distances)
+    return np.where(found[:, Candidate.LABELS] < _FEWEST_LABELS, np.maximum(borrowed, own), own)
+
+
+def _leads(cases: Cases, units: Numbers) -> Numbers:
+    """[case, lead]: a constant, how far each candidate is from the mixture, and how far zero is."""
+    found = cases.found
+    leads = np.column_stack([found[:, Candidate.LABELS :], -found[:, Candidate.MIXTURE]])
     leads[:, 1 : Candidate.DRIFT - Candidate.LABELS] -= found[:, [Candidate.MIXTURE]]
     with np.errstate(over="ignore"):
-        leads /= _units(cases, relative_error)[:, None] + 1e-300
+        leads = (leads / (units[:, None] + 1e-300)).clip(-1e6, 1e6)
     leads[:, 0] = 1
-    return leads.clip(-_MAX_LEAD, _MAX_LEAD)
+    return np.asarray(leads / (1 + np.square(np.square(leads / _FADING_LEAD))))
 
 
 def _bands(distances: Numbers, horizon: int) -> Numbers:
@@ -141,8 +161,11 @@ def _bands(distances: Numbers, horizon: int) -> Numbers:
 
 
 def _skew_terms(leads: Numbers, moves: Numbers | Signals) -> Numbers:
-    """The mean may undo the median's move, and lean on the slowest level."""
-    return np.column_stack([leads[:, 0], moves, leads[:, Candidate.LEVELS - Candidate.LABELS]])
+    """The mean may lie a share of the error from the median, undo the median's move, and lean on the mean label.
+
+    Where sales are rare, the first and the last say the same. The last is the steadier, so the first is made small.
+    """
+    return np.column_stack([leads[:, 0] / 8, moves / 8, leads[:, Candidate.MEAN - Candidate.LABELS] - moves])
 
 
 def _traits(cases: Cases, units: Numbers, horizon: int) -> Numbers:
@@ -156,6 +179,8 @@ def _traits(cases: Cases, units: Numbers, horizon: int) -> Numbers:
             np.abs(found[:, Candidate.MIXTURE]) / size + 0.03,
             found[:, Candidate.DISAGREEMENT] / units + 0.2,
             np.minimum(cases.distances, horizon),
+            _optimism(cases) ** 3,
+            found[:, Candidate.SCATTER] / units + 0.2,
             np.abs(latest - usual).sum(axis=1) / units + 0.5,
         ]
     return np.column_stack([np.ones(len(units)), np.log(ratios).T.clip(-4, 6)])
@@ -172,12 +197,12 @@ def _least_absolute(design: Signals, misses: Numbers, weights: Numbers) -> Numbe
 
 
 def _mean_weights(terms: Numbers, misses: Numbers, units: Numbers, truths: Truths) -> Numbers:
-    """Least squares, shrunk by how sure it is over the blocks. So one change of level is not taken for a skew."""
+    """Least squares, shrunk by how sure it is."""
     # A stream that wakes from nothing misses by very many of its usual errors, and adds little to any sum.
     weights = truths.weights * np.minimum(units * len(units) / (units.sum() + 1e-300), 1)
     weighed = terms.T * weights
     solved = np.linalg.solve(weighed @ terms + _MEAN_RIDGE * np.eye(len(weighed)), weighed @ misses)
-    pulls = np.bincount(truths.blocks, weights * misses * (terms @ solved))
+    pulls = np.bincount(truths.rows // _SKEW_ROWS, weights * misses * (terms @ solved))
     certainty = pulls.sum() ** 2 / (pulls @ pulls + 1e-300)
     return np.asarray(solved / (1 + (_SURE_SKEW**2 / (certainty + 1e-9)) ** 4))
 
