@@ -10,6 +10,7 @@ from random import Random
 
 import numpy as np
 
+from livegraft.builder.compiled import Numbers
 from livegraft.builder.scales import SATURATION
 from livegraft.builder.spec import word
 from livegraft.builder.subnet import Subnet
@@ -54,6 +55,7 @@ def may_have_law(live: Trial, profile: Profile) -> bool:
 class LawSearch:
     def __init__(self, live: Trial, profile: Profile, methods: Methods, random: np.random.Generator) -> None:
         self._replay, self._random, self._has_momentum = live.replay, random, profile.has_momentum
+        self._weights = live.weights
         quick = Random(int(random.integers(1 << 62)))
         self._breeder = Breeder(LawVocabulary(profile, quick), quick, methods)
         self._end = searchable(len(live.replay.labelled))
@@ -194,16 +196,17 @@ class LawSearch:
     def _trainer(self, first: int, end: int, probes: Sequence[str] = ()) -> Trainer:
         labelled = self._replay.labelled
         replay = self._replay.part(np.arange(labelled[first], labelled[end - 1] + 1))
-        return Trainer(replay, _label_goal(replay, self._run_in), probes)
+        return Trainer(replay, _label_goal(replay, self._weights[first:end], self._run_in), probes)
 
 
-def _label_goal(replay: Replay, run_in: int) -> Goal:
-    is_scored = np.abs(replay.truths) < SATURATION
-    is_scored[:run_in] = False
-    columns, truths = replay.labelled[is_scored], replay.truths[is_scored]
+def _label_goal(replay: Replay, weights: Numbers, run_in: int) -> Goal:
+    weights = weights * (np.abs(replay.truths) < SATURATION)
+    weights[:run_in] = 0
+    total = max(float(weights.sum()), 1e-30)
     mix, pull = np.zeros((2, len(replay.rows)), np.float32)
-    mix[columns], pull[columns] = 1, truths - truths.sum() / max(len(truths), 1)
-    return Goal(mix[None], mix[None] / np.float32(math.sqrt(max(len(truths), 1))), pull)
+    mix[replay.labelled] = np.sqrt(weights)
+    pull[replay.labelled] = np.sqrt(weights) * (replay.truths - weights @ replay.truths / total)
+    return Goal(mix[None], mix[None] / np.float32(math.sqrt(total)), pull)
 
 
 def _reads_only_inputs(spec: str) -> bool:

@@ -148,8 +148,8 @@ class Search:
         if name == STACK.name:
             return is_stack_due(labels, last, misses, is_idle)
         if is_idle:
-            # No rows are coming, so there is time to bring every fit up to date.
-            return labels > last * 1.02
+            # No rows are coming, so there is time to bring every fit up to date, and to go on breeding.
+            return labels > last * 1.02 or (name == LAW and misses < _PATIENCE)
         return labels >= last + _wait(last, effort) * 0.9 * 2 ** (1.5 * misses)
 
     def _is_new(self, labels: int) -> bool:
