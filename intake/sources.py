@@ -14,6 +14,8 @@ from livegraft.intake.table import Table, table_of_columns, table_of_rows
 from livegraft.rows import File
 from livegraft.values import plain, plain_array
 
+_TEXT, _PLAIN_TYPES = frozenset([str]), frozenset([str, int, float, bool, type(None)])
+
 
 def table_of(rows: Any, names: Sequence[str] | None = None) -> Table:
     """From a data frame, one dict, any iterable of dicts, a path, a `File` or a NumPy array.
@@ -33,10 +35,14 @@ def table_of(rows: Any, names: Sequence[str] | None = None) -> Table:
 
 def plain_rows(rows: Any) -> list[Any]:
     """One dict or many, as they would be decoded from the client's JSON."""
-    return [
-        {str(name): plain(value) for name, value in row.items()} if isinstance(row, Mapping) else row
-        for row in ([rows] if isinstance(rows, Mapping) else rows)
-    ]
+    return list(map(plain_row, [rows] if isinstance(rows, Mapping) else rows))
+
+
+def plain_row(row: Any) -> Any:
+    """Most rows are plain already, and are not copied. Their NaN is missing, as it is in a request."""
+    if type(row) is dict and _PLAIN_TYPES.issuperset(map(type, row.values())) and _TEXT.issuperset(map(type, row)):
+        return row
+    return {str(name): plain(value) for name, value in row.items()} if isinstance(row, Mapping) else row
 
 
 def _columns_of_array(array: Any, names: Sequence[str] | None) -> dict[str, list[Any]]:

@@ -9,9 +9,10 @@ from livegraft.builder.compiled import Indexes, Numbers, bounded, kernel
 from livegraft.builder.entries import Label
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
-from livegraft.learner.answers import USUAL, Answers, answers_of
+from livegraft.learner.answers import USUAL, answers_of
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.model import Learned, Model
+from livegraft.learner.replies import values_of
 from livegraft.learner.ring import at
 from livegraft.learner.scoring import Scoring
 from livegraft.learner.support import bounds_of
@@ -49,18 +50,13 @@ class Scorer:
             chances = _number_chances(model, stream_indexes, positions, labels, entries.read(model.labels))
         else:
             chances = _class_chances(answers.table, labels)
-        for number, value, chance in zip(batch.numbers[rows].tolist(), _values(answers), chances.tolist(), strict=True):
+        for number, value, chance in zip(
+            batch.numbers[rows].tolist(), values_of(answers), chances.tolist(), strict=True
+        ):
             self._scores[number] = {"value": value, "p": None if value is None or math.isnan(chance) else chance}
         self._scores.update({each.row: {"value": None, "p": None} for each in learned.rejected})
         self._has_taught = True
         return learned
-
-
-def _values(answers: Answers) -> list[Any]:
-    table, classes = answers.table, answers.classes
-    if classes is None:
-        return [value if math.isfinite(value) else None for value in table[:, 0].tolist()]
-    return [classes[row.index(max(row))] if row and row[0] >= 0 else None for row in table.tolist()]
 
 
 def _class_chances(table: Numbers, labels: Numbers) -> Numbers:

@@ -1,5 +1,6 @@
 """Predictions and forecasts as the JSON of the interface, with their reasons if they have any."""
 
+import math
 from typing import Any
 
 from livegraft.intake.batch import Schema
@@ -10,6 +11,14 @@ from livegraft.learner.explaining.reasons import Reasons
 from livegraft.learner.forecasting.forecaster import Forecast
 
 _ALL = slice(None)
+
+
+def values_of(answers: Answers) -> list[Any]:
+    """Each row's number or likeliest class."""
+    table, classes = answers.table, answers.classes
+    if classes is None:
+        return [value if math.isfinite(value) else None for value in table[:, 0].tolist()]
+    return [classes[row.index(max(row))] if row and row[0] >= 0 else None for row in table.tolist()]
 
 
 def predictions_json(answers: Answers, reasons: Reasons | None, part: slice = _ALL) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The Python client of a livegraft server. It needs only httpx."""
+"""A model in your own process (`Learner`), and the client of a livegraft server, which needs only httpx."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from livegraft.asynchronous import AsyncClient, AsyncModel
     from livegraft.blocking import Client, Model
+    from livegraft.embedded import Learner
     from livegraft.errors import LivegraftError, ServerError, Unreachable
+    from livegraft.intake.errors import Refused
     from livegraft.replies import Event, Learned, Prediction
     from livegraft.rows import File
 
@@ -17,13 +19,16 @@ __all__ = [
     "Event",
     "File",
     "Learned",
+    "Learner",
     "LivegraftError",
     "Model",
     "Prediction",
+    "Refused",
     "ServerError",
     "Unreachable",
 ]
-_MODULES = "errors", "replies", "rows", "blocking", "asynchronous"
+# A name is looked for in this order, so the slowest to import comes last.
+_MODULES = "errors", "intake.errors", "replies", "rows", "blocking", "asynchronous", "embedded"
 
 if not TYPE_CHECKING:
 

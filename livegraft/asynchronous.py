@@ -90,16 +90,21 @@ class AsyncModel(calls.Named):
 
     @overload
     async def predict(
-        self, rows: Row, *, coverage: float | None = None, quantiles: calls.Levels = None
+        self, rows: Row, *, coverage: float | None = None, quantiles: calls.Levels = None, explain: bool = False
     ) -> Prediction: ...
     @overload
     async def predict(
-        self, rows: ManyRows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+        self,
+        rows: ManyRows | File,
+        *,
+        coverage: float | None = None,
+        quantiles: calls.Levels = None,
+        explain: bool = False,
     ) -> list[Prediction]: ...
     async def predict(
-        self, rows: Rows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+        self, rows: Rows | File, *, coverage: float | None = None, quantiles: calls.Levels = None, explain: bool = False
     ) -> Prediction | list[Prediction]:
-        return await _run(self, calls.predict(self, rows, coverage, quantiles))
+        return await _run(self, calls.predict(self, rows, coverage, quantiles, explain))
 
     def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         return _follow(self, self.name, after)

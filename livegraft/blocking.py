@@ -84,16 +84,23 @@ class Model(calls.Named):
     import_ = _method(calls.import_)
 
     @overload
-    def predict(self, rows: Row, *, coverage: float | None = None, quantiles: calls.Levels = None) -> Prediction: ...
+    def predict(
+        self, rows: Row, *, coverage: float | None = None, quantiles: calls.Levels = None, explain: bool = False
+    ) -> Prediction: ...
     @overload
     def predict(
-        self, rows: ManyRows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+        self,
+        rows: ManyRows | File,
+        *,
+        coverage: float | None = None,
+        quantiles: calls.Levels = None,
+        explain: bool = False,
     ) -> list[Prediction]: ...
     def predict(
-        self, rows: Rows | File, *, coverage: float | None = None, quantiles: calls.Levels = None
+        self, rows: Rows | File, *, coverage: float | None = None, quantiles: calls.Levels = None, explain: bool = False
     ) -> Prediction | list[Prediction]:
         """One prediction for a dict, and a list for anything else."""
-        return _run(self, calls.predict(self, rows, coverage, quantiles))
+        return _run(self, calls.predict(self, rows, coverage, quantiles, explain))
 
     def events(self, after: int = 0) -> Generator[Event, None, None]:
         """Its events after this id, then new ones as they come. Reconnects and resumes."""

@@ -21,6 +21,8 @@ S = TypeVar("S", bound="Server")
 Moment = str | float | date | None
 Levels = Iterable[float] | None
 
+# As many as a server explains in one reply.
+_EXPLAINED_ROWS = 1_000
 _ROW_NUMBER = re.compile(r"^row (\d+)")
 
 
@@ -73,18 +75,19 @@ def learn(
     *,
     on_error: Literal["skip"] | None = None,
     on_conflict: Literal["replace"] | None = None,
+    scores: bool = False,
     chunk_rows: int = CHUNK_ROWS,
     progress: Callable[[int], object] | None = None,
 ) -> Plan[Learned]:
     """Teaches it rows, oldest first. Each chunk is applied whole or not at all, and never twice."""
     total = Learned(learned=0, duplicates=0, rejected=[], version=0, batches=[], batch=None)
-    sent = 0
+    query, sent = {"on_error": on_error, "on_conflict": on_conflict, "scores": _flag(scores)}, 0
+    if scores:
+        total["scores"] = []
     for body, size in (yield from _bodies_in_order(model, rows, chunk_rows, learns=True)):
         # The server remembers the key, and answers a repeat without applying it.
         headers = {"Content-Type": body.content_type, "Idempotency-Key": secrets.token_hex(16)}
-        call = Call(
-            "POST", model.path("/learn"), body.content, {"on_error": on_error, "on_conflict": on_conflict}, headers
-        )
+        call = Call("POST", model.path("/learn"), body.content, query, headers)
         reply = yield from _ask_of_chunk(model, call, sent)
         total["learned"] += reply["learned"]
         total["duplicates"] += reply["duplicates"]
@@ -92,6 +95,8 @@ def learn(
         total["batches"].append(reply["batch"])
         if "replaced" in reply:
             total["replaced"] = total.get("replaced", 0) + reply["replaced"]
+        if (so_far := total.get("scores")) is not None:
+            total["scores"] = None if reply["scores"] is None else so_far + reply["scores"]
         if "inferred" in reply:
             total["inferred"] = reply["inferred"]
         for each in reply.get("rejected", ()):
@@ -103,11 +108,11 @@ def learn(
 
 
 def predict(
-    model: Named, rows: Rows | File, coverage: float | None, quantiles: Levels
+    model: Named, rows: Rows | File, coverage: float | None, quantiles: Levels, explain: bool
 ) -> Plan[Prediction | list[Prediction]]:
     predictions: list[Prediction] = []
-    query = _spread(coverage, quantiles)
-    for body, _ in (yield from _bodies_in_order(model, rows, CHUNK_ROWS, learns=False)):
+    query, chunk_rows = _asked(coverage, quantiles, explain), _EXPLAINED_ROWS if explain else CHUNK_ROWS
+    for body, _ in (yield from _bodies_in_order(model, rows, chunk_rows, learns=False)):
         headers = {"Content-Type": body.content_type}
         call = Call("POST", model.path("/predict"), body.content, query, headers)
         predictions += _predictions((yield from _ask_of_chunk(model, call, len(predictions))))
@@ -123,9 +128,10 @@ def forecast(
     fill: Literal["last"] | None = None,
     coverage: float | None = None,
     quantiles: Levels = None,
+    explain: bool = False,
 ) -> Plan[list[Prediction]]:
     """The next `steps` of each stream, or one step for each of `rows`, which hold the future inputs."""
-    path, query = model.path("/forecast"), {**_spread(coverage, quantiles), "fill": fill}
+    path, query = model.path("/forecast"), {**_asked(coverage, quantiles, explain), "fill": fill}
     if isinstance(rows, File):
         if steps is not None or streams is not None:
             raise ValueError("a file of future rows sets the steps and streams: give one or the other")
@@ -137,9 +143,13 @@ def forecast(
     return _predictions((yield from model.connection.ask(call)))
 
 
-def _spread(coverage: float | None, quantiles: Levels) -> Json:
+def _asked(coverage: float | None, quantiles: Levels, explain: bool) -> Json:
     levels = [] if quantiles is None else [repr(float(level)) for level in quantiles]
-    return {"coverage": coverage, "quantiles": ",".join(levels) or None}
+    return {"coverage": coverage, "quantiles": ",".join(levels) or None, "explain": _flag(explain)}
+
+
+def _flag(is_set: bool) -> str | None:
+    return "true" if is_set else None
 
 
 def network(model: Named) -> Plan[Json]:
@@ -234,7 +244,7 @@ def _span(start: Moment, end: Moment) -> Json:
 
 def export(model: Named, *, history: bool = False) -> Plan[bytes]:
     """The whole model, as the content of one file. With `history`, also every row that it has kept."""
-    call = Call("GET", model.path("/export"), query={"history": "true" if history else None})
+    call = Call("GET", model.path("/export"), query={"history": _flag(history)})
     return (yield from model.connection.send(call)).content
 
 

@@ -8,6 +8,12 @@ Json = dict[str, Any]
 Event = dict[str, Any]
 
 
+class Reason(TypedDict):
+    # The target's own name stands for its past.
+    column: str
+    effect: float
+
+
 class Prediction(TypedDict):
     # A number, or a class in the type it was sent in. None before the model has seen a label.
     value: Any
@@ -18,6 +24,9 @@ class Prediction(TypedDict):
     # By level, such as "0.5", if any were asked for.
     quantiles: NotRequired[dict[str, float | None]]
     probabilities: NotRequired[dict[str, float]]
+    # With `explain`. They add up to the value, or to the log-odds of its class.
+    base: NotRequired[float | None]
+    reasons: NotRequired[list[Reason]]
     # In forecasts.
     stream: NotRequired[str | None]
     time: NotRequired[str | float | None]
@@ -27,6 +36,12 @@ class Prediction(TypedDict):
 class Rejected(TypedDict):
     row: int
     error: str
+
+
+class Score(TypedDict):
+    # What was expected, and the chance of a label at least so far from it.
+    value: Any
+    p: float | None
 
 
 class Learned(TypedDict):
@@ -39,5 +54,7 @@ class Learned(TypedDict):
     batch: int | None
     # With on_conflict="replace".
     replaced: NotRequired[int]
+    # With `scores`, one for each row. None if a reply was lost on its way.
+    scores: NotRequired[list[Score] | None]
     # For a file: how the server read it, in plain words.
     inferred: NotRequired[list[str]]

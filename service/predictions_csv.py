@@ -14,6 +14,11 @@ def write_predictions(out: TextIO, predictions: Sequence[Mapping[str, Any]]) -> 
     keys = [*place, "value"] if classes else [*place, "value", "lower", "upper"]
     part, prefix = ("probabilities", "p") if classes else ("quantiles", "q")
     names = list(last.get(part) or ())
-    out.write(csv_line([*place, "prediction", *keys[len(place) + 1 :], *(f"{prefix}:{name}" for name in names)]))
+    header = [*place, "prediction", *keys[len(place) + 1 :], *(f"{prefix}:{name}" for name in names)]
+    reasons = sorted(reason["column"] for reason in last.get("reasons", ()))
+    base = ["base"] if reasons else []
+    out.write(csv_line([*header, *base, *(f"why:{column}" for column in reasons)]))
     for each in predictions:
-        out.write(csv_line([*map(each.get, keys), *map((each.get(part) or {}).get, names)]))
+        effects = {reason["column"]: reason["effect"] for reason in each.get("reasons", ())}
+        cells = *map(each.get, keys), *map((each.get(part) or {}).get, names)
+        out.write(csv_line([*cells, *map(each.get, base), *map(effects.get, reasons)]))

@@ -9,6 +9,7 @@ import typer
 from livegraft.intake.errors import Refused
 from livegraft.service import plain_words
 from livegraft.service.cli.compiling import search_compiled_aside
+from livegraft.service.cli.connection import write_whole
 from livegraft.service.cli.setting_options import takes_settings, validated
 from livegraft.service.cli.terminal import COMPILING, progress, say_all
 from livegraft.service.predictions_csv import write_predictions
@@ -34,11 +35,12 @@ def backtest(
         Path | None, typer.Option(metavar="OUT.csv", help="Write a line for each predicted row.")
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page of charts.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="OUT.model", help="Write the model, as `export` does.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Predict each row of a file, then learn its label. Needs no server."""
     os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
-    _check_outputs([predictions, report], inputs=[file, test])
+    _check_outputs([predictions, report, save], inputs=[file, test])
     if "target" not in given:
         raise Refused("say which column to predict with --target")
 
@@ -56,6 +58,10 @@ def backtest(
 
     if predictions:
         _write_predictions(predictions, result, history if unseen is None else unseen)
+    if save:
+        from livegraft.learner.export import write_export
+
+        write_whole(save, b"".join(write_export(result.model.exported())))
     if report:
         from livegraft.service.dashboard.report import render
 

@@ -16,10 +16,11 @@ from livegraft.service.cli.connection import URL, AsJson, Name, Token, Url, conn
 from livegraft.service.cli.history import relearning
 from livegraft.service.cli.setting_options import takes_settings
 from livegraft.service.cli.terminal import note, progress, say, say_all
+from livegraft.service.csv_text import csv_line
 from livegraft.service.predictions_csv import write_predictions
 
 if TYPE_CHECKING:
-    from livegraft import Client, File, Model, Prediction
+    from livegraft import Client, File, Learner, Model, Prediction
 
 _SHOWN_REJECTIONS = 10
 _POLL_SECONDS = 0.25
@@ -29,6 +30,8 @@ AnyName = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="All mode
 Table = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
 Coverage = Annotated[float | None, typer.Option(metavar="P", help="Of the intervals; 0.9 by default.")]
 Quantiles = Annotated[str | None, typer.Option(metavar="P,P", help="Also give these, such as 0.1,0.5,0.9.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Also give each column's effect.")]
+Offline = Annotated[bool, typer.Option("--offline", help="MODEL is an exported file. Needs no server.")]
 
 
 @takes_settings
@@ -42,6 +45,7 @@ def learn(
     on_conflict: Annotated[
         Literal["replace"] | None, typer.Option(metavar="replace", help="Let known rows correct the earlier ones.")
     ] = None,
+    scores: Annotated[bool, typer.Option("--scores", help="Print how odd each row was, as CSV.")] = False,
     url: Url = URL,
     token: Token = None,
 ) -> None:
@@ -49,14 +53,19 @@ def learn(
     table = _read(file)
     with connected(url, token) as client, _made_if_new(client, name, given) as model:
         with progress(f"Learning {file.name}"):
-            reply = model.learn(table, on_error=on_error, on_conflict=on_conflict)
+            reply = model.learn(table, on_error=on_error, on_conflict=on_conflict, scores=scores)
         if reply.get("replaced"):
             reply["version"] = relearning(model, model.await_corrections)
-    if given:
-        say_all(reply.get("inferred", ()))
+    tell = note if scores else say
+    for line in reply.get("inferred", ()) if given else ():
+        tell(line)
     for rejected in reply["rejected"][:_SHOWN_REJECTIONS]:
         note(f"skipped {rejected['error']}")
-    say(plain_words.learned(name, reply))
+    tell(plain_words.learned(name, reply))
+    if scores:
+        if (found := reply["scores"]) is None:
+            raise Refused("the rows were learned, but their scores were lost with the connection")
+        sys.stdout.writelines(map(csv_line, [("expected", "p"), *((each["value"], each["p"]) for each in found)]))
 
 
 def predict(
@@ -64,14 +73,16 @@ def predict(
     file: Table,
     coverage: Coverage = None,
     quantiles: Quantiles = None,
+    explain: Explain = False,
+    offline: Offline = False,
     as_json: AsJson = False,
     url: Url = URL,
     token: Token = None,
 ) -> None:
     """Print a prediction for each row of a file, as CSV."""
     table = _read(file)
-    with connected(url, token) as client, progress(f"Predicting {file.name}"):
-        predictions = client.model(name).predict(table, coverage=coverage, quantiles=_levels(quantiles))
+    with progress(f"Predicting {file.name}"), _answering(name, offline, url, token) as model:
+        predictions = model.predict(table, coverage=coverage, quantiles=_levels(quantiles), explain=explain)
     _print(predictions, as_json)
 
 
@@ -85,6 +96,8 @@ def forecast(
     ] = None,
     coverage: Coverage = None,
     quantiles: Quantiles = None,
+    explain: Explain = False,
+    offline: Offline = False,
     as_json: AsJson = False,
     url: Url = URL,
     token: Token = None,
@@ -92,12 +105,23 @@ def forecast(
     """Print the next steps of each stream, as CSV."""
     table = _read(rows) if rows else None
     steps = 1 if steps is None and not rows else steps
-    with connected(url, token) as client, progress("Forecasting"):
-        model = client.model(name)
+    levels = _levels(quantiles)
+    with progress("Forecasting"), _answering(name, offline, url, token) as model:
         predictions = model.forecast(
-            steps, streams=stream or None, rows=table, fill=fill, coverage=coverage, quantiles=_levels(quantiles)
+            steps, streams=stream or None, rows=table, fill=fill, coverage=coverage, quantiles=levels, explain=explain
         )
     _print(predictions, as_json)
+
+
+@contextmanager
+def _answering(name: str, is_file: bool, url: str, token: str | None) -> Iterator["Model | Learner"]:
+    if is_file:
+        from livegraft import Learner
+
+        yield Learner.load(name, progress=False)
+    else:
+        with connected(url, token) as client:
+            yield client.model(name)
 
 
 def _levels(text: str | None) -> list[float] | None:

@@ -9,17 +9,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from livegraft.intake.batch import Schema
-from livegraft.intake.errors import Conflict, Forbidden
+from livegraft.intake.batch import Batch, Schema
+from livegraft.intake.errors import Conflict, Forbidden, TooLarge
+from livegraft.intake.limits import MAX_EXPLAINED_ROWS
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.codec import Piece
+from livegraft.learner.explaining.reasons import Reasons, explain_forecast, explain_predictions
 from livegraft.learner.export import write_export
 from livegraft.learner.forecasting.forecaster import Forecast
 from livegraft.learner.history.forgetting import Selection
 from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.history.revision import QUICK_SETTINGS, Revision, differences
 from livegraft.learner.model import Model
+from livegraft.learner.oddness import Scorer
 from livegraft.learner.report.figures import Report
 from livegraft.service.host.entries import Configure
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
@@ -58,11 +61,20 @@ class HostedModel:
         return self.writer.model.schema
 
     async def learn(
-        self, rows: Rows, size: int, *, skip: bool = False, key: str | None = None, replaces: bool = False
+        self,
+        rows: Rows,
+        size: int,
+        *,
+        skip: bool = False,
+        key: str | None = None,
+        replaces: bool = False,
+        scores: bool = False,
     ) -> Json:
         """The reply to a learn whose body has `size` bytes. A key seen before gets its first reply again."""
+        scorer = Scorer() if scores else None
+        teach = scorer.learn if scorer else Model.learn
         receipt = await (
-            self._writes.replace(rows, skip, key) if replaces else self._writes.learn(rows, size, skip, key)
+            self._writes.replace(rows, skip, key) if replaces else self._writes.learn(rows, size, skip, key, teach)
         )
         reply: Json = {
             "learned": receipt.learned,
@@ -70,6 +82,8 @@ class HostedModel:
             "version": receipt.version,
             "batch": receipt.batch,
         }
+        if scorer:
+            reply["scores"] = scorer.scores()
         if replaces:
             reply["replaced"] = receipt.replaced
         if skip:
@@ -111,6 +125,21 @@ class HostedModel:
             lambda model: (model.version, model.predict(convert(model.settings, model.schema), asked))
         )
 
+    async def explain(
+        self, rows: Rows, size: int, asked: Asked = USUAL, *, may_write: bool = True
+    ) -> tuple[int, Answers, Reasons]:
+        """As `predict`, with reasons. Rows with `_id` are explained first, and then written."""
+
+        def compute(model: Model) -> tuple[int, Batch, Answers, Reasons]:
+            batch = rows(model.settings, model.schema)
+            _check_explained(len(batch))
+            return model.version, batch, *explain_predictions(model, batch, asked)
+
+        version, batch, answers, reasons = await self._read_in_thread(compute)
+        if batch.ids is not None:
+            version, answers = await self.predict(rows, size, asked, may_write=may_write)
+        return version, answers, reasons.part(batch.numbers.argsort())
+
     async def forecast(
         self,
         steps: int | None,
@@ -118,14 +147,19 @@ class HostedModel:
         rows: Rows | None,
         fill: bool,
         asked: Asked = USUAL,
-    ) -> tuple[int, Forecast]:
-        """The forecast, and the one version that gave it. Writers wait for it; predictions do not."""
+        explain: bool = False,
+    ) -> tuple[int, Forecast, Reasons | None]:
+        """A version, its forecast and perhaps the reasons. Writers wait for it; predictions do not."""
 
-        def compute(model: Model) -> Forecast:
+        def compute(model: Model) -> tuple[int, Forecast, Reasons | None]:
             batch = None if rows is None else rows(model.settings, model.schema)
-            return model.forecast(steps, streams, batch, fill, asked)
+            found = model.forecast(steps, streams, batch, fill, asked)
+            if not explain:
+                return model.version, found, None
+            _check_explained(len(found.times))
+            return model.version, found, explain_forecast(model, found, batch, fill)
 
-        return await self._read_in_thread(lambda model: (model.version, compute(model)))
+        return await self._read_in_thread(compute)
 
     async def status(self) -> Json:
         """Its name, settings, counts and metrics."""
@@ -223,3 +257,8 @@ class HostedModel:
         if not self._searched:
             return "off"
         return "searching" if self.in_round or model.search_due else "idle"
+
+
+def _check_explained(rows: int) -> None:
+    if rows > MAX_EXPLAINED_ROWS:
+        raise TooLarge(f"a reply may explain at most {MAX_EXPLAINED_ROWS:,} rows; ask for fewer")

@@ -1,7 +1,7 @@
 """Rows that change a model. A few are applied on the event loop, and many in a thread."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter, time
 from typing import Any
 
@@ -11,7 +11,7 @@ from livegraft.learner.codec import pack
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
 from livegraft.learner.history.parts import parts_tree
-from livegraft.learner.model import Model
+from livegraft.learner.model import Learned, Model
 from livegraft.service.host.entries import Learn, Predict, Receipt, Requests, rows_tree
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
 from livegraft.service.host.pool import Applied
@@ -22,6 +22,8 @@ from livegraft.service.host.writer import Writer
 # Rows on the event loop go into their journal entry, which must stay small.
 _MAX_INLINE_ROWS = 256
 
+# `Model.learn`, or something that calls it.
+Teach = Callable[[Model, Batch, bool, Arrival], Learned]
 # Of some rows: how many were learned, how many were duplicates, and those rejected.
 _Counts = tuple[int, int, Sequence[Rejected]]
 
@@ -31,7 +33,7 @@ class Writes:
         self._writer, self._relearner = writer, relearner
         self._pace = Pace(16, _MAX_INLINE_ROWS)
 
-    async def learn(self, rows: Rows, size: int, skip: bool, key: str | None) -> Receipt:
+    async def learn(self, rows: Rows, size: int, skip: bool, key: str | None, teach: Teach = Model.learn) -> Receipt:
         writer = self._writer
         if size <= INLINE_BYTES:
             if not writer.is_ready:
@@ -43,16 +45,16 @@ class Writes:
             model = writer.model
             batch = rows(model.settings, model.schema)
             if len(batch) <= self._pace.inline_rows:
-                room = 0 if skip or key is not None else self._room_beside(batch)
-                return await writer.pool.join(room, self._learn_few, batch, skip, key)
+                room = 0 if skip or key is not None or teach is not Model.learn else self._room_beside(batch)
+                return await writer.pool.join(room, self._learn_few, batch, skip, key, teach)
             rows = unless_grown(batch, model.schema, rows)
         writer.access.admit()
-        return await writer.to_the_end(self._learn_many(rows, skip, key))
+        return await writer.to_the_end(self._learn_many(rows, skip, key, teach))
 
     async def replace(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
         """As `learn`, but a known row takes the place of the earlier one, with the next relearning."""
         self._writer.access.admit()
-        return await self._writer.to_the_end(self._learn_many(rows, skip, key, replaces=True))
+        return await self._writer.to_the_end(self._learn_many(rows, skip, key, Model.learn, replaces=True))
 
     async def predict(self, batch: Batch, converted_for: Schema, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """For rows of which some have an `_id`."""
@@ -72,11 +74,11 @@ class Writes:
     def _requests(self, sizes: list[int]) -> Requests:
         return Requests(self._writer.model.history.last_batch + 1, int(time()), sizes)
 
-    def _learn_few(self, batch: Batch, skip: bool, key: str | None) -> Applied[Receipt]:
+    def _learn_few(self, batch: Batch, skip: bool, key: str | None, teach: Teach) -> Applied[Receipt]:
         writer, model = self._writer, self._writer.model
         packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
         requests = self._requests(writer.pool.sizes)
-        learned = writer.change(model.learn, batch, skip, requests.arrival())
+        learned = writer.change(teach, model, batch, skip, requests.arrival())
         seconds = self._pace.note(len(batch), perf_counter() - began)
         whole = _receipt([learned[:3]], model.version, requests.first)
         taken, repeats = learned.taken.tolist(), learned.repeats.tolist()
@@ -95,7 +97,9 @@ class Writes:
         commit = writer.commit(entry, self._pace.note(len(batch), perf_counter() - began))
         return commit, lambda _, rows: (version, answers.part(rows))
 
-    async def _learn_many(self, rows: Rows, skip: bool, key: str | None, replaces: bool = False) -> Receipt:
+    async def _learn_many(
+        self, rows: Rows, skip: bool, key: str | None, teach: Teach, replaces: bool = False
+    ) -> Receipt:
         writer, takes_corrections = self._writer, self._relearner.takes_corrections
         while True:
             async with writer.holding(to_write=True) as model:
@@ -103,14 +107,14 @@ class Writes:
                     committed = writer.all_committed()
                     break
                 if takes_corrections.is_set() or not replaces:
-                    receipt, committed = await self._learn_held(model, rows, skip, key, replaces)
+                    receipt, committed = await self._learn_held(model, rows, skip, key, teach, replaces)
                     break
             await takes_corrections.wait()
         await committed
         return receipt
 
     async def _learn_held(
-        self, model: Model, rows: Rows, skip: bool, key: str | None, replaces: bool
+        self, model: Model, rows: Rows, skip: bool, key: str | None, teach: Teach, replaces: bool
     ) -> tuple[Receipt, Awaitable[None]]:
         writer, requests = self._writer, self._requests([])
         matcher, arrival = self._relearner.matcher if replaces else None, requests.arrival()
@@ -124,7 +128,7 @@ class Writes:
                     self._relearner.note_corrections()
                     await asyncio.to_thread(model.history.correct, corrections)
                 parts, seconds = await in_slices(
-                    writer, self._pace, batch, lambda part: model.learn(part, skip, arrival)[:3]
+                    writer, self._pace, batch, lambda part: teach(model, part, skip, arrival)[:3]
                 )
             except BaseException:
                 writer.distrust()

@@ -9,9 +9,7 @@ import polars as pl
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from livegraft.intake.batch import Schema
 from livegraft.intake.cells import text_of
-from livegraft.intake.settings import Settings
 from livegraft.learner.history.forgetting import Selection, moment_of
 from livegraft.service.csv_text import csv_line, inert
 from livegraft.service.http.call import Called, Hosted
@@ -42,13 +40,7 @@ async def list_batches(
 async def forget(call: Called, hosted: Hosted) -> JsonReply:
     """Removes rows from the store, and answers once a version that never saw them is live."""
     wanted = await call.parse(requests.Forget)
-
-    def select(settings: Settings, schema: Schema) -> Selection:
-        ids, streams = (None if each is None else tuple(map(text_of, each)) for each in (wanted.ids, wanted.streams))
-        start, end = (moment_of(stamp, settings, schema) for stamp in (wanted.start, wanted.to))
-        return Selection(wanted.batches, ids, streams, start, end)
-
-    return JsonReply(await hosted.forget(select))
+    return JsonReply(await hosted.forget(wanted.selection))
 
 
 @router.get(

@@ -4,6 +4,7 @@ import asyncio
 import io
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -13,8 +14,8 @@ from livegraft.intake.convert import convert_json
 from livegraft.intake.errors import Refused
 from livegraft.intake.json_rows import decode_json
 from livegraft.intake.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
-from livegraft.intake.times import format_times
-from livegraft.learner.answers import as_json, for_encoding
+from livegraft.learner.answers import for_encoding
+from livegraft.learner.replies import forecast_json, predictions_json
 from livegraft.service.host.incoming import Rows
 from livegraft.service.http.call import Call, Called, Hosted, Name
 from livegraft.service.http.openapi import gives_text, takes
@@ -47,7 +48,8 @@ async def learn(call: Called, name: Name, query: Annotated[requests.LearnQuery, 
     skip = query.on_error == "skip"
     upload = Upload(call, "learn", skip=skip)
     key = await _idempotency_key(call) if call.headers.get(b"idempotency-key") else None
-    reply = await hosted.learn(upload.convert, upload.size, skip=skip, key=key, replaces=query.on_conflict == "replace")
+    replaces = query.on_conflict == "replace"
+    reply = await hosted.learn(upload.convert, upload.size, skip=skip, key=key, replaces=replaces, scores=query.scores)
     if query.wait:
         reply["version"] = await hosted.take_corrections()
     if upload.inferred is not None:
@@ -60,6 +62,9 @@ async def predict(call: Called, name: Name, query: Annotated[requests.PredictQue
     """A row without `_id` changes nothing. One with a new `_id` advances its stream and awaits its label."""
     hosted = call.host.get(name)
     rows, size = Upload(call, "predict").readied(hosted.settings, hosted.schema)
+    if query.explain:
+        version, answers, reasons = await hosted.explain(rows, size, query.asked, may_write=call.may_write)
+        return await _long_reply(version, len(answers.table), partial(predictions_json, answers, reasons))
     version, answers = await hosted.predict(rows, size, query.asked, may_write=call.may_write)
     if len(answers.table) <= _ENCODED_AT_ONCE:
         return JsonReply({"version": version, "predictions": for_encoding(answers)})
@@ -82,16 +87,8 @@ async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.Forec
         wanted, rows = await call.read(_forecast_request)
     streams = None if wanted.streams is None else [text_of(stream) for stream in wanted.streams]
     fill = "last" in (wanted.fill, query.fill)
-    version, found = await hosted.forecast(wanted.steps, streams, rows, fill, query.asked)
-
-    def steps(part: slice) -> list[dict[str, Any]]:
-        predictions = as_json(found.answers.part(part))
-        times = format_times(found.times[part], hosted.settings, hosted.schema, second_passes=found.second_passes[part])
-        places = zip(predictions, found.streams[part], times, found.horizons[part], strict=True)
-        for prediction, stream, time, horizon in places:
-            prediction["stream"], prediction["time"], prediction["horizon"] = stream, time, horizon
-        return predictions
-
+    version, found, reasons = await hosted.forecast(wanted.steps, streams, rows, fill, query.asked, query.explain)
+    steps = partial(forecast_json, found, reasons, hosted.settings, hosted.schema)
     if call.headers.get(b"accept") == b"text/csv":
         text = io.StringIO()
         await asyncio.to_thread(lambda: write_predictions(text, steps(slice(None))))

@@ -71,6 +71,11 @@ class Rejected(BaseModel):
     error: str
 
 
+class Score(BaseModel):
+    value: Label | None = Field(description="What was expected.")
+    p: float | None = Field(description="The chance of a label at least so far from it.")
+
+
 class Learned(BaseModel):
     learned: int
     duplicates: int
@@ -79,6 +84,7 @@ class Learned(BaseModel):
     replaced: int = Field(default=0, description="With `on_conflict=replace`.")
     rejected: list[Rejected] = Field(default=[], description="With `on_error=skip`.")
     inferred: list[str] = Field(default=[], description="For a file: how it was read.")
+    scores: list[Score] | None = Field(default=None, description="With `scores`: one a row. Null for a repeated key.")
 
 
 class Preview(BaseModel):
@@ -109,12 +115,19 @@ class Forgotten(BaseModel):
     version: int
 
 
+class Reason(BaseModel):
+    column: str = Field(description="The target's own name stands for its past.")
+    effect: float
+
+
 class Prediction(BaseModel):
     value: Label | None = Field(description="Null before any label.")
     lower: float | None = None
     upper: float | None = None
     quantiles: dict[str, float | None] | None = Field(default=None, description="By level, if any were asked for.")
     probabilities: dict[str, float] | None = None
+    base: float | None = Field(default=None, description="With `explain`: the usual value, or its usual log-odds.")
+    reasons: list[Reason] = Field(default=[], description="With `explain`: what leads from there, largest first.")
 
 
 class Predictions(BaseModel):

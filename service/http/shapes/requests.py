@@ -16,7 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from livegraft.intake.cells import number_of
+from livegraft.intake.batch import Schema
+from livegraft.intake.cells import number_of, text_of
 from livegraft.intake.limits import (
     MAX_EFFORT,
     MAX_FILE_COLUMNS,
@@ -27,6 +28,7 @@ from livegraft.intake.limits import (
 )
 from livegraft.intake.settings import Settings, Text, Value
 from livegraft.learner.answers import Asked
+from livegraft.learner.history.forgetting import Selection, moment_of
 
 Version = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 Position = Annotated[int, Field(ge=0, lt=2**63)]
@@ -48,6 +50,13 @@ class LearnQuery(_Closed):
         default="refuse", description="With `replace`, a row with a known `_id`, or stream and time, corrects that one."
     )
     wait: bool = Field(default=False, description="Answer only once a version with all corrections is live.")
+    scores: bool = Field(default=False, description="Also say how odd each row's label was.")
+
+    @model_validator(mode="after")
+    def _scores_of_new_rows(self) -> Self:
+        if self.scores and self.on_conflict == "replace":
+            raise ValueError("a row that replaces another has no score: ask for 'scores' or for 'replace'")
+        return self
 
 
 class PredictQuery(_Closed):
@@ -55,6 +64,7 @@ class PredictQuery(_Closed):
     quantiles: str | None = Field(
         default=None, description="Levels between 0 and 1, with commas between them, such as `0.1,0.5,0.9`."
     )
+    explain: bool = Field(default=False, description="Also give each prediction's `base` and `reasons`.")
 
     @field_validator("quantiles")
     @classmethod
@@ -130,6 +140,11 @@ class Forget(_Closed):
         if sum(each is not None for each in (self.batches, self.ids, self.streams, span)) != 1:
             raise ValueError("say what to forget with one of 'batches', 'ids', 'streams', or 'from' and 'to'")
         return self
+
+    def selection(self, settings: Settings, schema: Schema) -> Selection:
+        ids, streams = (None if each is None else tuple(map(text_of, each)) for each in (self.ids, self.streams))
+        start, end = (moment_of(stamp, settings, schema) for stamp in (self.start, self.to))
+        return Selection(self.batches, ids, streams, start, end)
 
 
 class Swap(_Closed):
