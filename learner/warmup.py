@@ -7,6 +7,7 @@ from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.scanner import Scanner
 from livegraft.intake.settings import Settings
 from livegraft.learner.model import Model
+from livegraft.learner.oddness import Scorer
 
 _ROWS = 64
 
@@ -19,4 +20,5 @@ def compile_kernels() -> None:
     model.learn(Batch(schema, *rows, streams, [*ids], np.zeros(_ROWS, bool)))
     model.predict(Batch(schema, *rows))
     model.forecast(2, None, None, fill=True)
+    Scorer().learn(Model(Settings(target="y", delay=1)), Batch(schema, *rows))
     Scanner(["x"], [], 1).scan(b"{}")

@@ -1,7 +1,7 @@
 """The reasons for single answers: a base, and an effect for each of the user's columns, which add up to the answer.
 
 A row further ahead than its stream's next is not answered by the network alone. There the inputs' effects come from
-asking the model itself about altered rows, and the target's past is credited with what they leave.
+asking the model itself about altered rows, and the rest is the target's past: its level, trend and seasons.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _ROUNDING = 1e-4
 
 
 class Reasons(NamedTuple):
-    """An output is the number, or the log-odds of a class. All is NaN before any label."""
+    """An output is the number, or the log-odds of a class."""
 
     columns: list[str]
     bases: Numbers  # [row, output]
@@ -42,10 +42,10 @@ class Reasons(NamedTuple):
         return self._replace(bases=self.bases[rows], effects=self.effects[rows])
 
     def adding_up_to(self, answers: Answers) -> tuple[Numbers, Numbers]:
-        """The bases [row] and the effects [row, column] for each answer's value."""
+        """The bases [row] and the effects [row, column] for each answer's value. A base is NaN before any label."""
         worths, rows = _worths(answers), np.arange(len(answers.table))
         if not worths.shape[1]:
-            return self.bases[:, 0], self.effects[..., 0]
+            return np.full(len(rows), np.nan), self.effects[..., 0]
         chosen = (answers.table if answers.classes else worths).argmax(axis=1)
         outputs = chosen.clip(max=self.bases.shape[1] - 1)
         bases, effects = self.bases[rows, outputs], self.effects[rows, :, outputs]
@@ -101,8 +101,7 @@ def _reasons(
     """`ask` gives [variant, chosen row, output] for variants of all rows' values."""
     track, background, worths = model.track, Background.of(model), _worths(answers)
     if background is None or not len(steps):
-        columns = background.columns if background else []
-        return Reasons(columns, np.full((len(steps), 1), np.nan), np.empty((len(steps), len(columns), 1)), None)
+        return Reasons([], np.zeros((len(steps), 1)), np.empty((len(steps), 0, 1)), None)
     base, effects = background.effects(track, Probe(track.engine).situations(track.history, steps))
     base, effects = base[: worths.shape[1]], effects[..., : worths.shape[1]]
     columns = list(dict.fromkeys([*background.columns, *(column.name for column in model.schema.columns)]))
@@ -115,7 +114,7 @@ def _reasons(
         places = np.array([columns.index(model.schema.columns[index].name) for index in inputs], np.intp)
         # An input that no row gives is unknown so far ahead, also where its last value is filled in.
         is_given = ~np.isnan(values[:, inputs]).all(axis=0)
-        effects[far[:, None], places] = 0
+        effects[far] = 0
         if is_given.any():
             found = _input_effects(background, values, np.array(inputs)[is_given], lambda variants: ask(far, variants))
             effects[far[:, None], places[is_given]] = found[..., : len(base)]

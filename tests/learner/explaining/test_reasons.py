@@ -99,7 +99,7 @@ def test_every_step_of_a_forecast_and_a_far_row_are_explained():
     for row, step in zip([*rows, rows[-1]], [*steps, *explained(model, rows[-1:])], strict=True):
         assert total_of(step) == pytest.approx(step["value"])
         assert effects_of(step)["price"] == pytest.approx(-8 * (row["price"] - 2), abs=1.5)
-    assert effects_of(steps[12])["at"] == pytest.approx(-10, abs=1.5)
+    assert effects_of(steps[12])["y"] == pytest.approx(-10, abs=1.5)
 
 
 def test_an_input_that_a_forecast_has_to_guess_is_no_reason():
@@ -114,3 +114,10 @@ def test_an_input_that_a_forecast_has_to_guess_is_no_reason():
 def test_there_are_no_reasons_before_a_label(task):
     [found] = explained(new_model(task=task), [{"a": 1}])
     assert (found["value"], found["base"], found["reasons"]) == (None, None, [])
+
+
+def test_a_model_without_inputs_has_only_its_base():
+    model = new_model(ordered=False)
+    learn(model, {"y": np.arange(50) % 3})
+    [found] = explained(model, [{}])
+    assert (found["base"], found["reasons"]) == (found["value"], [])
