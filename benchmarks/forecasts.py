@@ -1,4 +1,5 @@
 """Forecasts of 24 steps from the target and the time alone, at 100 origins in each series' second half.
+The error is that of the median.
 
     python -m benchmarks.forecasts DATA_FOLDER
     python -m benchmarks.forecasts DATA_FOLDER --streams etth1:HUFL elec2:nswdemand --chronos
@@ -17,6 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.streams import add_suite_arguments, as_history, geometric_mean, suite
+from livegraft.learner.answers import Asked
 from livegraft.learner.backtest import run_through
 from livegraft.learner.model import Model
 from livegraft.learner.warmup import compile_kernels
@@ -40,11 +42,11 @@ def measure(stream, origins, **settings):
         if row in origins:
             future = replace(history.slice(row, row + STEPS), labels=np.full(STEPS, np.nan))
             began = time.process_time()
-            tables.append(model.forecast(None, None, future, fill=False).answers.table)
+            tables.append(model.forecast(None, None, future, fill=False, asked=Asked(0.9, (0.5,))).answers.table)
             seconds.append(time.process_time() - began)
-    (values, lowers, uppers), truth = np.concatenate(tables).T, truth_after(stream, origins).ravel()
+    (_, lowers, uppers, medians), truth = np.concatenate(tables).T, truth_after(stream, origins).ravel()
     return {
-        "mae": np.abs(values - truth).mean(),
+        "mae": np.abs(medians - truth).mean(),
         "coverage": np.mean((lowers <= truth) & (truth <= uppers)),
         "ms": 1000 * np.mean(seconds),
         "median_ms": 1000 * np.median(seconds),

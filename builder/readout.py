@@ -25,6 +25,8 @@ _LATE_MEMORIES = 400, 130, math.inf
 # A fleet's labels wait only for their timestamp to end, so the next prediction does share their errors. Each filter's
 # memory in such waits, and its prior. None is quicker than it is for one stream.
 _FLEET_BANK = (math.inf, 0.3), (60, 0.1), (8, 0.03)
+# The least that a filter of a small fleet keeps. A quicker one follows the errors that its streams share.
+_FLEET_KEEPS = 0.994
 UNORDERED_BANK = ((1.0, 0.03), (1.0, 0.3), (1.0, 3.0))
 
 # With two classes, a filter's margin is stretched by one plus STRETCH, of which it is SURETY sure.
@@ -110,7 +112,7 @@ def _filters(scales: Scales, wait: float) -> tuple[tuple[float, float], ...]:
     if scales.target.classes:
         return CLASS_BANK
     if 1 < wait <= scales.stream_room / 2:
-        return tuple((max(1 - 1 / (waits * wait), NUMBER_BANK[-1][KEEPS]), prior) for waits, prior in _FLEET_BANK)
+        return tuple((max(1 - 1 / (waits * wait), _FLEET_KEEPS), prior) for waits, prior in _FLEET_BANK)
     if wait > 1:
         return tuple((1 - 1 / (waits * wait), max(0.3 / wait, 0.01)) for waits in _LATE_MEMORIES)
     return NUMBER_BANK

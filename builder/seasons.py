@@ -30,7 +30,10 @@ def echoes(values: Numbers, longest: int) -> list[int]:
     sure = _SURE / math.sqrt(len(values))
     # Short lags echo in any smooth series. A season comes after that echo has died away.
     has_faded = strength <= sure / 2
-    strength[: max(int(has_faded.argmax()), _SHORTEST) if has_faded.any() else longest] = 0
+    faded_at = int(has_faded.argmax()) if has_faded.any() else longest
+    # The longer that takes, the fewer independent values there are (Bartlett, 1946).
+    sure *= math.sqrt(1 + 2 * np.square(strength[1:faded_at]).sum())
+    strength[: max(faded_at, _SHORTEST)] = 0
     best = int(strength.argmax()) if len(strength) else 0
     # A season also echoes a second time, where a passing swing has faded.
     if not best or strength[best] <= sure or (2 * best < len(strength) and strength[2 * best] < strength[best] / 2):

@@ -16,6 +16,7 @@ from livegraft.intake.errors import Refused
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import Answers
 from livegraft.learner.forecast_scores import ForecastScores
+from livegraft.learner.forecasting.forecaster import is_short, may_look_far
 from livegraft.learner.metrics import metrics
 from livegraft.learner.model import Model
 from livegraft.learner.report.figures import Report
@@ -24,6 +25,8 @@ from livegraft.learner.track import Track
 
 # The search is asked whether it is due after at most this many rows.
 _STRIDE = 16
+# A short history is predicted a timestamp at a time. A file that is sorted by stream has far more of them than this.
+_EARLY_TIMESTAMPS = 1024
 
 
 @dataclass(frozen=True)
@@ -58,15 +61,24 @@ def backtest(
     # A repeated `_id` and a late label make no step: they get the answer of the row that did.
     steps = slice(None) if history.ids is None else model.ids.plan(history, 0, is_learning=True, skip=False).positions
     forecasts = ForecastScores(history, settings, horizon) if horizon else None
-    for row, answers in run_through(model, history, forecasts.origins if forecasts else (), evolve, methods):
+    timestamps, extrapolated = _early_timestamps(history), {}
+    stops = [*timestamps, *(forecasts.origins if forecasts else ())]
+    for row, answers in run_through(model, history, stops, evolve, methods):
         tables.append(answers.table)
         scored.append(model.track.log.labels.tail(model.labels - known))
         progress(row - done)
         known, done = model.labels, row
+        if row in timestamps and may_look_far(model.track) and is_short(model.track):
+            # As in serving. The answers that learning gives are the network's alone.
+            extrapolated[row] = model.predict(history.slice(row, timestamps[row])).table
         if forecasts:
             forecasts.visit(model, row)
     classes = history.schema.classes if history.schema.task == "classification" else None
     table, labels = np.concatenate(tables), np.concatenate(scored)
+    if extrapolated:
+        for row, part in extrapolated.items():
+            table[row : row + len(part)] = part
+        _score_numbers(labels, table[labels[:, Label.POSITION].astype(np.intp)])
     answers, outcomes = (
         Answers(table[steps], classes),
         _of_history(model, history, steps, table, labels[len(labels) // 10 :]),
@@ -92,6 +104,20 @@ def backtest(
         **({"forecast": forecasts.summary()} if forecasts else {}),
     }
     return Backtest(answers, summary, model, events, outcomes)
+
+
+def _early_timestamps(history: Batch) -> dict[int, int]:
+    """The first row of each of the first timestamps that are scored, and the row after its last."""
+    if history.ids is not None or np.isnan(history.times).any():
+        return {}
+    edges = np.append(np.flatnonzero(np.diff(history.times)) + 1, len(history))
+    return dict(pairwise(edges[edges >= len(history) // 10][: _EARLY_TIMESTAMPS + 1].tolist()))
+
+
+def _score_numbers(labels: Numbers, table: Numbers) -> None:
+    truths = labels[:, Label.VALUE]
+    labels[:, Label.LOSS], labels[:, [Label.LOWER, Label.UPPER]] = (table[:, 0] - truths) ** 2, table[:, 1:3]
+    labels[:, Label.IS_HIT] = (table[:, 1] <= truths) & (truths <= table[:, 2])
 
 
 def _of_history(model: Model, history: Batch, steps: Any, table: Numbers, labels: Numbers) -> Outcomes:
@@ -123,11 +149,8 @@ def _scored(track: Track, test: Batch, answers: Answers) -> Numbers:
         return labels
     if answers.classes is None:
         baselines = steps[:, Step.LAST if track.scales.is_ordered else Step.LEVEL]
-        labels[:, [Label.LOSS, Label.BASELINE_LOSS]] = (
-            np.column_stack([table[:, 0], baselines]) - truths[:, None]
-        ) ** 2
-        labels[:, [Label.LOWER, Label.UPPER]] = table[:, 1:3]
-        labels[:, Label.IS_HIT] = (table[:, 1] <= truths) & (truths <= table[:, 2])
+        labels[:, Label.BASELINE_LOSS] = (baselines - truths) ** 2
+        _score_numbers(labels, table)
     else:
         counts = track.scoring.successions.sum(axis=0) + 1
         given = (table * (truths[:, None] == np.arange(table.shape[1]))).sum(axis=1)

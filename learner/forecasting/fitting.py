@@ -29,7 +29,7 @@ _LABELS, _FLEET_LABELS, _REPLAYED = 16_384, 200_000, 12_288
 # A fit is renewed when the labels have grown by between this share and twice it, or by this many of each stream.
 _GROWTH, _MOST_WAITED, _FLEET_WAITED = 1 / 12, 4096, 32
 # Fewer labels are fitted anew at each one, which takes a few milliseconds.
-_YOUNG = 128
+_YOUNG = 64
 _MAX_KEPT = 16
 
 

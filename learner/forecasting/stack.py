@@ -109,6 +109,7 @@ def fit_stack(cases: Cases, truths: Truths, horizon: int) -> Stack:
     median_weights = _least_absolute(design, misses.clip(-_MAX_MISS, _MAX_MISS), weights)
     moves = design @ median_weights.astype(np.float32)
     misses -= moves
+    weights = weights * _independence(misses, cases.distances)
     traits = _traits(cases, units, horizon)
     usual_traits = np.append(0, weights @ traits[:, 1:] / (weights.sum() + 1e-300))
     traits -= usual_traits
@@ -130,6 +131,14 @@ def _is_break(misses: Numbers, blocks: Rows) -> NDArray[np.bool_]:
     """The blocks with misses far out, if they are few. That is a change, which the usual error takes up, not a tail."""
     far = np.unique(blocks[np.abs(misses) > _MAX_MISS])
     return np.isin(blocks, far) & (len(far) < _FEWEST_TAIL_BLOCKS)
+
+
+def _independence(misses: Numbers, distances: Numbers) -> float:
+    """What one label says about the size of errors, where each step of a forecast errs much as the one before."""
+    follows, misses = np.diff(distances) > 0, misses.clip(-_MAX_MISS, _MAX_MISS)
+    before, after = misses[:-1][follows], misses[1:][follows]
+    square = (before @ after) ** 2 / ((before @ before) * (after @ after) + 1e-300)
+    return max(float((1 - square) / (1 + square)), 0.02)
 
 
 def _optimism(cases: Cases) -> Numbers:

@@ -23,4 +23,5 @@ def test_a_season_echoes(season):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_noise_has_no_season(seed):
-    assert echoes(np.random.default_rng(seed).normal(size=1000), 500) == []
+    noise = np.random.default_rng(seed).normal(size=1000)
+    assert echoes(noise, 500) == echoes(noise.cumsum(), 500) == []

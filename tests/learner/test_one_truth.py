@@ -44,7 +44,7 @@ def backtested(rows, **options):
 
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_no_label_of_a_timestamp_changes_a_prediction_for_it(missing):
-    rows = fleet(40, missing)
+    rows = fleet(14, missing)
     first = backtested(rows, evolve=False).answers.table
     for time in np.unique(rows["t"])[1:-1]:
         changed = backtested({**rows, "y": rows["y"] + 50 * (rows["t"] == time)}, evolve=False).answers.table
@@ -64,21 +64,31 @@ def test_nor_does_it_through_the_search_or_in_a_replay():
 
 
 @pytest.mark.parametrize(("missing", "tolerance"), [(0, 1e-9), (0.2, 0.02)])
-def test_an_upload_scores_as_serving_a_timestamp_at_a_time_does(missing, tolerance):
+def test_a_backtest_scores_as_serving_a_timestamp_at_a_time_does(missing, tolerance):
+    rows, live, answers = fleet(100, missing), new_model(**SETTINGS), []
+    for time in np.unique(rows["t"]):
+        now = {name: column[rows["t"] == time] for name, column in rows.items()}
+        answers += [each["value"] for each in predict(live, now)]
+        learn(live, now)
+    result, start = backtested(rows, evolve=False), len(answers) // 5
+    loss = rmse(result.answers.table[start:, 0], rows["y"][start:])
+    assert rmse(answers[start:], rows["y"][start:]) == pytest.approx(loss, rel=tolerance)
+    assert result.summary["loss"] == pytest.approx(loss, rel=0.1)
+
+
+@pytest.mark.parametrize(("missing", "tolerance"), [(0, 1e-9), (0.2, 0.02)])
+def test_an_upload_scores_the_network_as_serving_a_timestamp_at_a_time_does(missing, tolerance):
     rows, uploaded, live = fleet(150, missing), new_model(**SETTINGS), new_model(**SETTINGS)
-    start, answers, networks = int(np.searchsorted(rows["t"], NEW_YEAR + 50 * HOUR)), [], []
+    start, networks = int(np.searchsorted(rows["t"], NEW_YEAR + 50 * HOUR)), []
     for model in uploaded, live:
         learn(model, part(rows, 0, start))
         swap(model, ["y[1] moment changes[1,1000000]"])
     for time in np.unique(rows["t"][start:]):
         now = {name: column[rows["t"] == time] for name, column in rows.items()}
-        answers += [each["value"] for each in predict(live, now)]
         networks += live.track.peek(live.track.steps_of(batch_of(live, now, "predict")), USUAL)[:, 0].tolist()
         learn(live := restarted(live) if time % 7 == 0 else live, now)
     loss = rmse(served(uploaded, part(rows, start)), rows["y"][start:])
     assert rmse(networks, rows["y"][start:]) == pytest.approx(loss, rel=tolerance)
-    # Predict leaves short histories, and rows after a gap, to the forecaster. An upload scores the network on them.
-    assert rmse(answers, rows["y"][start:]) == pytest.approx(loss, rel=0.1)
     assert loss > 0.9
     assert live.status()["rows_learned"] == len(rows["y"])
 
