@@ -14,6 +14,7 @@ from livegraft.evolver.window import Replay
 from livegraft.learner.base import base_subnets, that_fit
 from livegraft.learner.graft import is_sound
 from livegraft.learner.lineage import Lineage
+from livegraft.learner.phases import Phase, Work
 from livegraft.learner.swaps import planned, window_of
 from livegraft.learner.track import Track
 
@@ -29,10 +30,11 @@ _REPLAYED_LABELS, _REPLAYED_STEPS, _MOST_DOUBLINGS = 8192, 1 << 18, 7
 Subnets = tuple[Subnet, ...]
 
 
-def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None:
+def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Work[Challenger | None]:
     """Served losses only raise the suspicion, as a change in the world hurts any network."""
     scales = track.current_scales()
     if not is_sound(track.engine):
+        yield Phase.READS
         window = window_of(track, lineage.version, scales)
         return planned(track, window, _base(track), "rollback")()
     if is_frozen or track.labels < lineage.trusted_until:
@@ -43,6 +45,7 @@ def rescue(track: Track, lineage: Lineage, is_frozen: bool) -> Challenger | None
         return None
     if not (rivals := _rivals(track, lineage, recent)):
         return None
+    yield Phase.READS
     rows = window_of(track, lineage.version, scales, _REPLAYED_LABELS, _REPLAYED_STEPS)()
     # From the third suspicion on, the live subnets are to blame whatever a replay of them shows.
     live = track.engine.network.subnets if lineage.acquittals < 2 else None

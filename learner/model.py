@@ -18,6 +18,7 @@ from livegraft.builder.calendar import default_horizon
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.builder.kinds.stack import STACK
+from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.request import Methods, Outcome, RoundRequest
@@ -39,13 +40,15 @@ from livegraft.learner.history.retracing import Retracing
 from livegraft.learner.history.revision import is_fit
 from livegraft.learner.ids import Plan
 from livegraft.learner.metrics import RECENT_LABELS, losses
+from livegraft.learner.phases import Phase, Work, finished
 from livegraft.learner.search import Job
 from livegraft.learner.state import State
 from livegraft.learner.timeline import ADVANCES, AWAITS, REPEATS
 from livegraft.learner.upkeep import check_up
 
 # Rows go through the kernels this many at a time.
-_ALL_ADVANCE = np.full(512, ADVANCES)
+_ROWS_AT_ONCE = 512
+_ALL_ADVANCE = np.full(_ROWS_AT_ONCE, ADVANCES)
 
 
 class Learned(NamedTuple):
@@ -72,6 +75,10 @@ class Model(State):
         """How many steps ahead matter."""
         return self.settings.horizon or default_horizon(self.track.scales.step * self.schema.has_calendar)
 
+    def current_scales(self) -> Scales:
+        """Those that a new network would get."""
+        return self.track.current_scales()
+
     def configure(self, frozen: bool | None = None, effort: float | None = None, **quick: Any) -> None:
         """For settings that need no relearning."""
         if quick:
@@ -95,9 +102,16 @@ class Model(State):
     def learn(
         self, batch: Batch, skip: bool = False, arrival: Arrival | None = None, is_replay: bool = False
     ) -> Learned:
+        return finished(self.learning(batch, skip, arrival, is_replay))
+
+    def learning(
+        self, batch: Batch, skip: bool = False, arrival: Arrival | None = None, is_replay: bool = False
+    ) -> Work[Learned]:
         plan = None if batch.ids is None else self.ids.plan(batch, self.rows, True, skip, is_replay)
+        if self.track.may_take_long(batch):
+            yield Phase.WRITES
         self._begin(batch, plan, arrival)
-        answers = answers_of(self._write(batch, 0, len(batch.labels), plan, USUAL.coverage), batch.schema)
+        answers = answers_of((yield from self._write(batch, 0, len(batch.labels), plan, USUAL.coverage)), batch.schema)
         taken, repeats, rejected = ~np.isnan(batch.labels), np.zeros(len(batch), np.bool_), batch.rejected
         if plan is not None:
             taken &= plan.roles >= ADVANCES
@@ -107,18 +121,27 @@ class Model(State):
 
     def predict(self, batch: Batch, asked: Asked = USUAL, arrival: Arrival | None = None) -> Answers:
         """Only reads, unless the batch has ids."""
+        return finished(self.predicting(batch, asked, arrival))
+
+    def predicting(self, batch: Batch, asked: Asked = USUAL, arrival: Arrival | None = None) -> Work[Answers]:
         asked.check(batch.schema, len(batch.times))
         if batch.ids is None:
-            return answers_of([self._peek(batch, asked)], self.schema, asked)
+            return answers_of([(yield from self._peek(batch, asked))], self.schema, asked)
+        if is_long := len(batch.ids) > _ROWS_AT_ONCE:
+            yield Phase.READS
         plan, tables, start = self.ids.plan(batch, self.rows, is_learning=False, skip=False), [], 0
+        if is_long or self.track.may_take_long(batch):
+            yield Phase.WRITES
         self._begin(batch, plan, arrival)
         # A row without an id is answered after the rows before it, as it would be in a batch of its own.
         for has_ids, run in itertools.groupby(batch.ids, bool):
             stop = start + len(list(run))
+            if start:
+                yield Phase.WRITES
             if has_ids:
-                tables.append(self._promise(batch, start, stop, plan, asked))
+                tables.append((yield from self._promise(batch, start, stop, plan, asked)))
             else:
-                tables.append(self._peek(batch.slice(start, stop), asked))
+                tables.append((yield from self._peek(batch.slice(start, stop), asked)))
             start = stop
         return answers_of(tables, batch.schema, asked)
 
@@ -128,10 +151,6 @@ class Model(State):
         if far_rows(self.track, steps) is not None:
             return None
         return answers_of([self.track.peek(steps, asked)], self.schema, asked)
-
-    def looks_far(self, batch: Batch) -> bool:
-        """Whether rows with ids will need a forecast, which is slow. Only reads."""
-        return self._far_promises(batch) is not None
 
     def forecast(
         self,
@@ -153,25 +172,34 @@ class Model(State):
     def _forecaster(self) -> Forecaster:
         return Forecaster(self.track, self.version, self.horizon, self._fits)
 
-    def _peek(self, batch: Batch, asked: Asked) -> Numbers:
+    def _peek(self, batch: Batch, asked: Asked) -> Work[Numbers]:
+        if len(batch) > _ROWS_AT_ONCE:
+            yield Phase.READS
         steps = self.track.steps_of(batch)
         table, is_far = self.track.peek(steps, asked), far_rows(self.track, steps)
         if is_far is not None:
+            yield Phase.READS
             table[is_far] = self._forecaster.predict(steps, is_far, asked)
         return table
 
-    def _promise(self, batch: Batch, start: int, stop: int, plan: Plan, asked: Asked) -> Numbers:
+    def _promise(self, batch: Batch, start: int, stop: int, plan: Plan, asked: Asked) -> Work[Numbers]:
         """Rows with ids move their streams on, and keep their answers."""
+        if is_long := stop - start > _ROWS_AT_ONCE:
+            yield Phase.READS
         positions, found = plan.positions[start:stop], self._far_promises(batch.slice(start, stop))
-        if found is None:
-            self._write(batch, start, stop, plan, asked.coverage)
-            return self.served(positions, asked)
-        steps, is_far = found[0], found[1] & (plan.roles[start:stop] == AWAITS)
-        far = self._forecaster.predict(steps, is_far, asked)
-        self.promises.add(np.array(positions)[is_far].tolist(), Answers(far, None, asked.levels), None)
-        self._write(batch, start, stop, plan, asked.coverage)
+        if found:
+            yield Phase.READS
+            steps, is_far = found[0], found[1] & (plan.roles[start:stop] == AWAITS)
+            far = self._forecaster.predict(steps, is_far, asked)
+            self.promises.add(np.array(positions)[is_far].tolist(), Answers(far, None, asked.levels), None)
+        if found or is_long:
+            yield Phase.WRITES
+        yield from self._write(batch, start, stop, plan, asked.coverage)
+        if is_long:
+            yield Phase.READS
         table = self.served(positions, asked)
-        table[is_far, : asked.width] = far
+        if found:
+            table[is_far, : asked.width] = far
         return table
 
     def _far_promises(self, batch: Batch) -> tuple[Numbers, NDArray[np.bool_]] | None:
@@ -191,10 +219,10 @@ class Model(State):
         if plan:
             self.ids.apply(plan)
 
-    def _write(self, batch: Batch, start: int, stop: int, plan: Plan | None, coverage: float) -> list[Numbers]:
+    def _write(self, batch: Batch, start: int, stop: int, plan: Plan | None, coverage: float) -> Work[list[Numbers]]:
         track, tables = self.track, []
         while start < stop:
-            count = min(stop - start, len(_ALL_ADVANCE))
+            count = min(stop - start, _ROWS_AT_ONCE)
             roles = plan.roles[start : start + count] if plan else _ALL_ADVANCE[:count]
             taken, table, drifts, is_due = track.advance(batch, start, roles, coverage, self.ids.oldest(track.rows))
             start += taken
@@ -202,9 +230,12 @@ class Model(State):
             if drifts:
                 self._note_drift()
             if is_due:
+                yield Phase.WRITES
                 self.curve.extend(track.log)
-                if event := check_up(track, self.lineage, self.frozen):
+                if event := (yield from check_up(track, self.lineage, self.frozen)):
                     self._events.append(event)
+            if start < stop:
+                yield Phase.WRITES
         return tables
 
     def _note_drift(self) -> None:
@@ -277,7 +308,7 @@ class Model(State):
             raise Conflict(f"the network has moved on from version {challenger.version} to {self.version}")
 
     def _window(self) -> Callable[[], Window]:
-        return swaps.window_of(self.track, self.version, self.track.current_scales())
+        return swaps.window_of(self.track, self.version, self.current_scales())
 
     # The search
 

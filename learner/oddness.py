@@ -12,6 +12,7 @@ from livegraft.intake.batch import Batch
 from livegraft.learner.answers import USUAL, answers_of
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.model import Learned, Model
+from livegraft.learner.phases import Work, finished
 from livegraft.learner.replies import values_of
 from livegraft.learner.ring import at
 from livegraft.learner.scoring import Scoring
@@ -32,6 +33,9 @@ class Scorer:
         return [self._scores[number] for number in sorted(self._scores)] if self._has_taught else None
 
     def learn(self, model: Model, batch: Batch, skip: bool = False, arrival: Arrival | None = None) -> Learned:
+        return finished(self.learning(model, batch, skip, arrival))
+
+    def learning(self, model: Model, batch: Batch, skip: bool = False, arrival: Arrival | None = None) -> Work[Learned]:
         first, entries = model.rows, model.track.log.labels.cursor(model.labels)
         positions = first + np.arange(len(batch))
         if batch.ids is not None:
@@ -39,7 +43,7 @@ class Scorer:
         earlier = np.unique(positions[(positions >= 0) & (positions < first)])
         # Read now, as the rows may push these answers out of the ring.
         served = model.served(earlier.tolist())
-        learned = model.learn(batch, skip, arrival)
+        learned = yield from model.learning(batch, skip, arrival)
         answers = answers_of([served, learned.answers.table], batch.schema, USUAL)
         rows = np.flatnonzero(positions >= 0)
         positions, labels = positions[rows], np.where(learned.taken, batch.labels, np.nan)[rows]

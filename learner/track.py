@@ -49,6 +49,9 @@ _HISTORY_SLOTS, _MIN_DEPTH, _MAX_DEPTH = 1 << 21, 256, 1 << 14
 # This share of the streams, those seen longest ago, is evicted at once when there is no stream index left.
 _EVICTED = 1 / 64
 
+# So many labels can count in a moment, even in a wide model.
+_FEW_LABELS = 64
+
 _NO_LEVELS = np.empty(0)
 
 _describe, _advance = direct(describe), direct(advance)
@@ -213,6 +216,18 @@ class Track:
         served = ring.take([position % len(ring) for position in positions], axis=0)
         return (
             with_quantiles(self.scoring, served, np.array(asked.levels)) if asked.levels else served[:, Served.ANSWER :]
+        )
+
+    def may_take_long(self, batch: Batch) -> bool:
+        """Even for a few rows: arrays may have to grow, or the end of a timestamp may release many labels."""
+        count, counters, index = len(batch.labels), self.line.counters, self.stream_index
+        if batch.schema is not self.schema or self.rows + count - self.awaited_from > len(self.engine.kept):
+            return True
+        if batch.streams and not index.free and not index.of_name.keys() >= set(batch.streams):
+            return True
+        return counters.item(Counter.HELD) > _FEW_LABELS and bool(
+            self.rows + count - counters[Counter.BEGAN] >= counters[Counter.STREAMS]
+            or (batch.times != self.line.timestamp).any()
         )
 
     def advance(

@@ -9,6 +9,7 @@ from typing import Any
 from livegraft.builder.entries import Label
 from livegraft.builder.network import Network
 from livegraft.builder.scales import Scales
+from livegraft.evolver.challenger import Challenger
 from livegraft.learner import swaps
 from livegraft.learner.base import base_subnets, that_fit
 from livegraft.learner.excerpt import FEWEST_LABELS
@@ -16,6 +17,7 @@ from livegraft.learner.excursions import after_returns, departures
 from livegraft.learner.graft import Graft
 from livegraft.learner.guard import rescue
 from livegraft.learner.lineage import Lineage
+from livegraft.learner.phases import Phase, Work
 from livegraft.learner.scaling import JUMP_ROWS, Sample, after_jumps, mended, refitted
 from livegraft.learner.timeline import FIRST_MILESTONE, Counter
 from livegraft.learner.track import Track
@@ -37,7 +39,7 @@ _RESCALE_STEPS = 32_768
 _NEVER = 1 << 62
 
 
-def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] | None:
+def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> Work[dict[str, Any] | None]:
     """Returns the event, if it made a swap."""
     counters, log = track.line.counters, track.log
     age = track.labels - int(counters[Counter.BORN])
@@ -57,9 +59,9 @@ def check_up(track: Track, lineage: Lineage, is_frozen: bool) -> dict[str, Any] 
             lineage.excursions = departures(log, scales, new) | lineage.excursions
     _watch_excursions(track, lineage)
     if new is not scales or is_waking or _has_outgrown_tables(track):
-        return _rescale(track, lineage, new, inherits=not is_waking)
-    if is_routine and (challenger := rescue(track, lineage, is_frozen)):
-        return swaps.commit(track, lineage, Graft(challenger, track, is_forced=True))
+        return (yield from _rescale(track, lineage, new, inherits=not is_waking))
+    if is_routine and (challenger := (yield from rescue(track, lineage, is_frozen))):
+        return (yield from _swap(track, lineage, challenger))
     return None
 
 
@@ -112,14 +114,22 @@ def _has_outgrown_tables(track: Track) -> bool:
     return len(track.stream_index.names) > 2 * track.scales.stream_room and "stream" in names
 
 
-def _rescale(track: Track, lineage: Lineage, scales: Scales, inherits: bool) -> dict[str, Any]:
+def _rescale(track: Track, lineage: Lineage, scales: Scales, inherits: bool) -> Work[dict[str, Any]]:
+    yield Phase.READS
     live = track.engine.network
     subnets = that_fit([*live.subnets, *base_subnets(live.scales, scales, track.line.delay)], scales)
     window = swaps.window_of(track, lineage.version, scales, FEWEST_LABELS, _RESCALE_STEPS)
     challenger = swaps.planned(track, window, subnets, "rescaled")()
     if inherits and track.awaited_from == track.rows and not _needs_warming(Network(subnets, scales), live):
         challenger = replace(challenger, warm_from=track.rows)
-    return swaps.commit(track, lineage, Graft(challenger, track, is_forced=True), inherits)
+    return (yield from _swap(track, lineage, challenger, inherits))
+
+
+def _swap(track: Track, lineage: Lineage, challenger: Challenger, inherits: bool = True) -> Work[dict[str, Any]]:
+    graft = Graft(challenger, track, is_forced=True)
+    graft.catch_up()
+    yield Phase.WRITES
+    return swaps.commit(track, lineage, graft, inherits)
 
 
 def _needs_warming(network: Network, live: Network) -> bool:

@@ -5,7 +5,6 @@ A write is on disk before it returns, and once begun it runs to its end even if 
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -72,7 +71,7 @@ class HostedModel:
     ) -> Json:
         """The reply to a learn whose body has `size` bytes. A key seen before gets its first reply again."""
         scorer = Scorer() if scores else None
-        teach = scorer.learn if scorer else Model.learn
+        teach = scorer.learning if scorer else Model.learning
         receipt = await (
             self._writes.replace(rows, skip, key) if replaces else self._writes.learn(rows, size, skip, key, teach)
         )
@@ -106,9 +105,6 @@ class HostedModel:
         if batch.ids is not None:
             if not may_write:
                 raise Forbidden("a prediction with `_id` changes the model, and this token may only read")
-            if model.schema is schema and model.looks_far(batch):
-                # What a forecast has to learn first is learned in a thread, and not inside the write.
-                await self._read_in_thread(lambda model: model.predict(replace(batch, ids=None), asked))
             version, answers = await self._writes.predict(batch, schema, rows, asked)
             was_turned_round = batch.numbers[0] > batch.numbers[-1]
             return version, answers._replace(table=answers.table[::-1]) if was_turned_round else answers

@@ -4,18 +4,21 @@ A call of the model costs several times what a row does, and the cut into batche
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from livegraft.intake.batch import Batch, joined
 from livegraft.intake.errors import Refused
+from livegraft.service.host.access import ModelLock
 
 T = TypeVar("T")
 
-Commit = Coroutine[Any, Any, None]
-# The commit of a change that the model has made, and what each member came to, by its place and its rows.
-Applied = tuple[Commit, Callable[[int, slice], T]]
+# What each member came to, by its place and its rows.
+Results = Callable[[int, slice], T]
+# The rest of a write that has begun, up to its commit.
+Applied = Coroutine[Any, Any, Results[T]]
 
 
 class _Member(NamedTuple):
@@ -24,10 +27,14 @@ class _Member(NamedTuple):
 
 
 class Pool:
-    """Writes are applied in the order in which they join, within one turn of the event loop."""
+    """Writes are applied in the order in which they join, within one turn of the event loop.
 
-    def __init__(self, spawn: Callable[[Commit], asyncio.Task[None]]) -> None:
-        self._spawn = spawn
+    One that turns out to be long holds the model. Those behind it wait for the `flush` that comes with its release.
+    """
+
+    def __init__(self, spawn: Callable[[Applied[Any]], asyncio.Task[Results[Any]]], access: ModelLock) -> None:
+        self._spawn, self._access = spawn, access
+        self._due: deque[tuple[tuple[Any, ...], list[_Member]]] = deque()
         self._members: list[_Member] = []
         self._rows = 0
         # The rows of each member of the batch that is being applied.
@@ -53,32 +60,33 @@ class Pool:
     def flush(self) -> None:
         members, self._members, self._rows = self._members, [], 0
         if members:
-            self._apply(members)
+            self._due.append((self._kind, members))
+        while self._due and not self._access.held:
+            self._apply(*self._due.popleft())
 
-    def _apply(self, members: list[_Member]) -> None:
-        apply, arguments, _ = self._kind
+    def _apply(self, kind: tuple[Any, ...], members: list[_Member]) -> None:
+        apply, arguments, _ = kind
         self.sizes = [len(member.batch.labels) for member in members]
         try:
-            commit, result_of = apply(joined([member.batch for member in members]), *arguments)
+            applied = apply(joined([member.batch for member in members]), *arguments)
         except Exception as error:
             if isinstance(error, Refused) and len(members) > 1:
                 # Nothing has changed, and the refusal is only for some of them.
-                for member in members:
-                    self._apply([member])
+                self._due.extendleft((kind, [member]) for member in reversed(members))
             else:
                 _fail(members, error)
         else:
-            self._spawn(commit).add_done_callback(partial(_hand_out, members, result_of))
+            self._spawn(applied).add_done_callback(partial(_hand_out, members))
 
 
-def _hand_out(members: list[_Member], result_of: Callable[[int, slice], Any], commit: asyncio.Task[None]) -> None:
+def _hand_out(members: list[_Member], commit: asyncio.Task[Results[Any]]) -> None:
     if commit.cancelled():
         for member in members:
             member.result.cancel()
     elif error := commit.exception():
         _fail(members, error)
     else:
-        stop = 0
+        result_of, stop = commit.result(), 0
         for place, (batch, result) in enumerate(members):
             start, stop = stop, stop + len(batch.labels)
             if not result.done():

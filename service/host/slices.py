@@ -1,16 +1,20 @@
-"""Work on many rows, cut so that nobody waits long for the model."""
+"""Long writes, cut so that nobody waits long for the model."""
 
+import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from livegraft.intake.batch import Batch
+from livegraft.learner.phases import Done, Phase, Work, next_phase
 from livegraft.service.host.writer import Writer
 
 T = TypeVar("T")
 
 _INLINE_SECONDS = 0.002
 _SLICE_SECONDS = 0.004
+# After this long in a thread, a write lets readers have a turn. A slice should fit well within it.
+_TURN_SECONDS = 0.01
 _SLICE_ROWS = 8192
 
 
@@ -32,19 +36,40 @@ class Pace:
         return seconds
 
 
-async def in_slices(writer: Writer, pace: Pace, batch: Batch, work: Callable[[Batch], T]) -> tuple[list[T], float]:
-    """The result of each slice, and the CPU-seconds of all. The caller holds the model."""
-    results: list[T] = []
-    start, total = 0, 0.0
-    while start < len(batch) or not results:
+async def in_slices(
+    writer: Writer, pace: Pace, batch: Batch, work: Callable[[Batch], Work[T]]
+) -> AsyncIterator[tuple[T, float]]:
+    """The result and the CPU-seconds of each slice, of which there is at least one. The caller holds the model."""
+    start = 0
+    while True:
         stop = min(start + pace.slice_rows, len(batch))
-        result, seconds = await writer.alone(timed, work, batch.slice(start, stop))
+        result, seconds = await in_phases(writer, work(batch.slice(start, stop)))
         # A short last slice is mostly overhead.
-        if stop < len(batch) or not results:
+        if stop < len(batch) or not start:
             pace.note(stop - start, seconds)
-        results.append(result)
-        start, total = stop, total + seconds
-    return results, total
+        yield result, seconds
+        if (start := stop) == len(batch):
+            return
+
+
+async def in_phases(writer: Writer, work: Work[T], phase: Phase = Phase.WRITES) -> tuple[T, float]:
+    """Ends a write in threads, and gives its result and CPU-seconds. The caller holds the model."""
+    state: Phase | Done[T] = phase
+    total = 0.0
+    while isinstance(state, Phase):
+        if state is Phase.READS:
+            state, seconds = await asyncio.to_thread(timed, writer.change, next_phase, work)
+        else:
+            state, seconds = await writer.alone(timed, writer.change, _write_for_a_moment, work)
+        total += seconds
+    return state.result, total
+
+
+def _write_for_a_moment(work: Work[T]) -> Phase | Done[T]:
+    deadline = time.monotonic() + _TURN_SECONDS
+    while (state := next_phase(work)) is Phase.WRITES and time.monotonic() < deadline:
+        pass
+    return state
 
 
 def timed(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:

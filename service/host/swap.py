@@ -63,7 +63,7 @@ async def _swap(writer: Writer, model: Model, challenger: Challenger) -> Awaitab
     async with writer.holding(to_write=True):
         seconds += await _catch_up(graft)
         _require_wanted(writer, model, challenger)
-        writer.change(model.commit, graft)
+        await writer.alone(writer.change, model.commit, graft)
         return writer.commit(CommitSwap(), seconds)
 
 

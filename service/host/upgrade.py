@@ -34,7 +34,7 @@ class Upgrade:
         """Gives the model the version and the subnets that its users last saw."""
         model = self._model
         version, subnets, added = newest_network(connection, key, self._version)
-        fresh = model.track.current_scales()
+        fresh = model.current_scales()
         if self._taught or subnets != list(model.subnets):
             swap_to(model, subnets, self._taught.scales(fresh, is_trusted=True) if self._taught else fresh)
         lineage = model.lineage

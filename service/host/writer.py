@@ -19,7 +19,7 @@ from livegraft.service.host.access import ModelLock
 from livegraft.service.host.entries import Entry
 from livegraft.service.host.events import Events
 from livegraft.service.host.journal import Checkpoint, Journal
-from livegraft.service.host.pool import Commit, Pool
+from livegraft.service.host.pool import Pool
 from livegraft.service.host.receipts import Receipts
 from livegraft.service.host.records import Records, Staged
 from livegraft.service.host.recovery import Recovered, recover
@@ -30,6 +30,7 @@ from livegraft.service.host.versions import Versions
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Commit = Coroutine[Any, Any, None]
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Writer:
         self.reshaping = asyncio.Lock()
         # Each is held for the whole of one. Take them in this order, and before `reshaping`.
         self.relearning, self.checkpointing = asyncio.Lock(), asyncio.Lock()
-        self.pool = Pool(self._spawn)
+        self.pool = Pool(self._spawn, self.access)
         self.closed = False
         self._tasks: set[asyncio.Task[Any]] = set()
         self._upkeep: asyncio.Task[None] | None = None
@@ -106,13 +107,21 @@ class Writer:
     @asynccontextmanager
     async def holding(self, *, to_write: bool) -> AsyncIterator[Model]:
         """Keeps other writers out. Use it only within `to_the_end`, as a thread cannot be cancelled."""
-        await (self.ready(to_hold=True) if to_write else self.access.free(to_hold=True))
-        self.pool.flush()
+        while True:
+            await (self.ready(to_hold=True) if to_write else self.access.free(to_hold=True))
+            # Small writes that came earlier go first, and one of them may come to hold the model itself.
+            self.pool.flush()
+            if not self.access.held:
+                break
         self.access.held = True
         try:
             yield self.model
         finally:
-            self.access.release()
+            self.release()
+
+    def release(self) -> None:
+        self.access.release()
+        self.pool.flush()
 
     async def alone(self, work: Callable[..., T], *arguments: Any) -> T:
         """Lets the holder use the model in a thread. Readers wait, and have their turn straight after."""

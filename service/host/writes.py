@@ -1,9 +1,9 @@
-"""Rows that change a model. A few are applied on the event loop, and many in a thread."""
+"""Rows that change a model. A few are applied on the event loop. Many, or a few that cause long work, in threads."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter, time
-from typing import Any
+from typing import Any, TypeVar
 
 from livegraft.intake.batch import Batch, Rejected, Schema
 from livegraft.learner.answers import Answers, Asked
@@ -12,18 +12,23 @@ from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
 from livegraft.learner.history.parts import parts_tree
 from livegraft.learner.model import Learned, Model
-from livegraft.service.host.entries import Learn, Predict, Receipt, Requests, rows_tree
+from livegraft.learner.phases import Phase, Work, next_phase
+from livegraft.service.host.entries import Entry, Learn, Predict, Receipt, Requests, rows_tree
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
-from livegraft.service.host.pool import Applied
+from livegraft.service.host.pool import Applied, Results
 from livegraft.service.host.relearner import Relearner
-from livegraft.service.host.slices import Pace, in_slices, timed
+from livegraft.service.host.slices import Pace, in_phases, in_slices
 from livegraft.service.host.writer import Writer
 
 # Rows on the event loop go into their journal entry, which must stay small.
 _MAX_INLINE_ROWS = 256
 
-# `Model.learn`, or something that calls it.
-Teach = Callable[[Model, Batch, bool, Arrival], Learned]
+T = TypeVar("T")
+R = TypeVar("R")
+# `Model.learning`, or something that calls it.
+Teach = Callable[[Model, Batch, bool, Arrival], Work[Learned]]
+# From the result of a write: its journal entry, and what each request of its pool came to.
+Conclusion = Callable[[T], tuple[Entry, Results[R]]]
 # Of some rows: how many were learned, how many were duplicates, and those rejected.
 _Counts = tuple[int, int, Sequence[Rejected]]
 
@@ -33,7 +38,7 @@ class Writes:
         self._writer, self._relearner = writer, relearner
         self._pace = Pace(16, _MAX_INLINE_ROWS)
 
-    async def learn(self, rows: Rows, size: int, skip: bool, key: str | None, teach: Teach = Model.learn) -> Receipt:
+    async def learn(self, rows: Rows, size: int, skip: bool, key: str | None, teach: Teach = Model.learning) -> Receipt:
         writer = self._writer
         if size <= INLINE_BYTES:
             if not writer.is_ready:
@@ -45,7 +50,7 @@ class Writes:
             model = writer.model
             batch = rows(model.settings, model.schema)
             if len(batch) <= self._pace.inline_rows:
-                room = 0 if skip or key is not None or teach is not Model.learn else self._room_beside(batch)
+                room = 0 if skip or key is not None or teach is not Model.learning else self._room_beside(batch)
                 return await writer.pool.join(room, self._learn_few, batch, skip, key, teach)
             rows = unless_grown(batch, model.schema, rows)
         writer.access.admit()
@@ -54,7 +59,7 @@ class Writes:
     async def replace(self, rows: Rows, skip: bool, key: str | None) -> Receipt:
         """As `learn`, but a known row takes the place of the earlier one, with the next relearning."""
         self._writer.access.admit()
-        return await self._writer.to_the_end(self._learn_many(rows, skip, key, Model.learn, replaces=True))
+        return await self._writer.to_the_end(self._learn_many(rows, skip, key, Model.learning, replaces=True))
 
     async def predict(self, batch: Batch, converted_for: Schema, rows: Rows, asked: Asked) -> tuple[int, Answers]:
         """For rows of which some have an `_id`."""
@@ -76,26 +81,49 @@ class Writes:
 
     def _learn_few(self, batch: Batch, skip: bool, key: str | None, teach: Teach) -> Applied[Receipt]:
         writer, model = self._writer, self._writer.model
-        packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-        requests = self._requests(writer.pool.sizes)
-        learned = writer.change(teach, model, batch, skip, requests.arrival())
-        seconds = self._pace.note(len(batch), perf_counter() - began)
-        whole = _receipt([learned[:3]], model.version, requests.first)
-        taken, repeats = learned.taken.tolist(), learned.repeats.tolist()
+        packed, requests = pack(rows_tree(batch, model.schema)), self._requests(writer.pool.sizes)
 
-        def receipt_of(place: int, rows: slice) -> Receipt:
-            return Receipt(sum(taken[rows]), sum(repeats[rows]), whole.version, whole.rejected, requests.first + place)
+        def conclude(learned: Learned) -> tuple[Entry, Results[Receipt]]:
+            whole = _receipt([learned[:3]], model.version, requests.first)
+            taken, repeats = learned.taken.tolist(), learned.repeats.tolist()
+            return self._entry(packed, skip, key, whole, requests), lambda place, rows: Receipt(
+                sum(taken[rows]), sum(repeats[rows]), whole.version, whole.rejected, requests.first + place
+            )
 
-        return writer.commit(self._entry(packed, skip, key, whole, requests), seconds), receipt_of
+        return self._apply(teach(model, batch, skip, requests.arrival()), len(batch), conclude)
 
     def _predict_few(self, batch: Batch, asked: Asked) -> Applied[tuple[int, Answers]]:
         writer, model = self._writer, self._writer.model
-        packed, began = pack(rows_tree(batch, model.schema)), perf_counter()
-        requests = self._requests(writer.pool.sizes)
-        answers, version = writer.change(model.predict, batch, asked, requests.arrival()), model.version
-        entry = Predict(packed, asked.coverage, requests, answers.table.tobytes())
-        commit = writer.commit(entry, self._pace.note(len(batch), perf_counter() - began))
-        return commit, lambda _, rows: (version, answers.part(rows))
+        packed, requests = pack(rows_tree(batch, model.schema)), self._requests(writer.pool.sizes)
+
+        def conclude(answers: Answers) -> tuple[Entry, Results[tuple[int, Answers]]]:
+            entry, version = Predict(packed, asked.coverage, requests, answers.table.tobytes()), model.version
+            return entry, lambda _, rows: (version, answers.part(rows))
+
+        return self._apply(model.predicting(batch, asked, requests.arrival()), len(batch), conclude)
+
+    def _apply(self, work: Work[T], rows: int, conclude: Conclusion[T, R]) -> Applied[R]:
+        """On the event loop, as far as the write goes without a pause. Then it holds the model, for threads."""
+        writer, began = self._writer, perf_counter()
+        state = writer.change(next_phase, work)
+        if isinstance(state, Phase):
+            writer.access.held = True
+            return self._carry_on(work, state, conclude)
+        entry, results = conclude(state.result)
+        return _once_committed(writer.commit(entry, self._pace.note(rows, perf_counter() - began)), results)
+
+    async def _carry_on(self, work: Work[T], phase: Phase, conclude: Conclusion[T, R]) -> Results[R]:
+        writer = self._writer
+        try:
+            result, seconds = await in_phases(writer, work, phase)
+            entry, results = conclude(result)
+            committed = writer.commit(entry, seconds)
+        except BaseException:
+            writer.distrust()
+            raise
+        finally:
+            writer.release()
+        return await _once_committed(committed, results)
 
     async def _learn_many(
         self, rows: Rows, skip: bool, key: str | None, teach: Teach, replaces: bool = False
@@ -127,26 +155,23 @@ class Writes:
                 if corrections:
                     self._relearner.note_corrections()
                     await asyncio.to_thread(model.history.correct, corrections)
-                parts, seconds = await in_slices(
-                    writer, self._pace, batch, lambda part: teach(model, part, skip, arrival)[:3]
-                )
+                slices = in_slices(writer, self._pace, batch, lambda part: teach(model, part, skip, arrival))
+                parts, times = zip(*[(learned[:3], seconds) async for learned, seconds in slices], strict=True)
             except BaseException:
                 writer.distrust()
                 raise
             receipt = _receipt([*parts, (0, duplicates, ())], model.version, requests.first)
             receipt.replaced = replaced
-            return receipt, writer.commit(self._entry(None, skip, key, receipt, requests), seconds, attachment)
+            return receipt, writer.commit(self._entry(None, skip, key, receipt, requests), sum(times), attachment)
 
     async def _predict_many(self, rows: Rows, asked: Asked) -> tuple[int, Answers]:
-        """In one call, as only that is refused whole."""
+        """As one write, not in slices, so that it is refused whole or not at all."""
         writer = self._writer
         async with writer.holding(to_write=True) as model:
             batch = await asyncio.to_thread(rows, model.settings, model.schema)
             async with writer.storage.records.staged(rows_tree(batch, model.schema)) as attachment:
                 requests = self._requests([])
-                answers, seconds = await writer.alone(
-                    timed, writer.change, model.predict, batch, asked, requests.arrival()
-                )
+                answers, seconds = await in_phases(writer, model.predicting(batch, asked, requests.arrival()))
                 entry = Predict(None, asked.coverage, requests, answers.table.tobytes())
                 version, committed = model.version, writer.commit(entry, seconds, attachment)
         self._pace.note(len(batch), seconds)
@@ -158,6 +183,11 @@ class Writes:
             return Learn(rows, skip, None, None, requests)
         self._writer.receipts.add(key, receipt)
         return Learn(rows, skip, key, receipt, requests)
+
+
+async def _once_committed(committed: Awaitable[None], result: T) -> T:
+    await committed
+    return result
 
 
 def _checked(rows: Rows, model: Model, skip: bool, matcher: Matcher | None, arrival: Arrival) -> tuple[Matches, Any]:

@@ -39,7 +39,7 @@ async def test_many_predictions_come_back_in_order(host):
 
 async def test_forecasts_and_predictions_do_not_disturb_each_other(host):
     hosted = await taught(host)
-    (_, alone), predicted = await hosted.forecast(2000, None, None, True), await predict(hosted)
+    (_, alone, _), predicted = await hosted.forecast(2000, None, None, True), await predict(hosted)
     forecast = asyncio.ensure_future(hosted.forecast(2000, None, None, True))
     while not forecast.done():
         assert await predict(hosted) == predicted
@@ -131,11 +131,11 @@ async def test_a_write_that_fails_half_way_is_taken_back(host):
     hosted = await taught(host)
     before, model = await state_of(hosted), hosted.writer.model
 
-    def fail_afterwards(*arguments, learn=model.learn):
-        learn(*arguments)
+    def fail_afterwards(*arguments, advance=model.track.advance):
+        advance(*arguments)
         raise MemoryError
 
-    model.learn = fail_afterwards
+    model.track.advance = fail_afterwards
     with pytest.raises(MemoryError):
         await learn(hosted, some_rows(1, 2000))
     await hosted.writer.ready()
