@@ -23,6 +23,8 @@ _MODEL = _SETTINGS | {
 _PREDICTION = {"value": 12.3, "lower": 9.1, "upper": 15.0}
 _MOVED = {"id": "3fa2c1d9", "asks": "temp times the label 24 steps ago", "spec": 'x["temp"] y[24] mul'}
 _SUBNET = _MOVED | {
+    "formula": None,
+    "lineage": [{"how": "crossover", "parents": ["y[24]", "5.2*(temp - 0.5)"], "intron": None}],
     "origin": "evolved",
     "since": 7,
     "share": 0.12,
@@ -112,7 +114,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "Network": {
         "version": 7,
-        "spec_format": 1,
+        "spec_format": 2,
         "features": 31,
         "scales": {"temp": {"centre": 0.5, "spread": 0.19}},
         "subnets": [_SUBNET],

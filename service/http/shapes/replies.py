@@ -146,10 +146,18 @@ class Forecasts(BaseModel):
     predictions: list[ForecastStep]
 
 
+class Descent(BaseModel):
+    how: Literal["crossover", "intron", "mutation"]
+    parents: list[str] = Field(description="Each as the formulas of its outputs, or else as its spec.")
+    intron: str | None = Field(description="What had been silent, and came back in this step.")
+
+
 class Subnet(BaseModel):
     id: str
     spec: str
     asks: str = Field(description="The spec in plain words.")
+    formula: str | None = Field(description="The label in the columns' own units, with other subnets at their means.")
+    lineage: list[Descent] = Field(description="If it was bred: the newest step of each kind, oldest first.")
     origin: Literal["base", "evolved", "manual"]
     since: int = Field(description="The version that added it.")
     share: float | None = Field(description="Its part of the network's gain.")
