@@ -101,13 +101,13 @@ def test_forecasts_of_rare_sales_add_up():
 
 def test_intervals_cover_at_every_distance_over_many_series():
     random, times = np.random.default_rng(0), dates(138, "M").astype("M8[D]").astype(str)
-    walks = 0.02 * random.normal(size=(138, 200)).cumsum(axis=0) + 0.05 * random.normal(size=(138, 200))
-    labels = np.exp(walks + random.normal(5, 1, 200) + 0.2 * np.sin(np.arange(138)[:, None] * np.pi / 6))
+    walks = 0.02 * random.normal(size=(138, 600)).cumsum(axis=0) + 0.05 * random.normal(size=(138, 600))
+    labels = np.exp(walks + random.normal(5, 1, 600) + 0.2 * np.sin(np.arange(138)[:, None] * np.pi / 6))
     model = new_model(time="t", stream="s")
-    learn(model, {"t": times[:120].repeat(200).tolist(), "s": np.tile(np.arange(200), 120), "y": labels[:120].ravel()})
-    _, lowers, uppers = model.forecast(18, None, None, False).answers.table.T.reshape(3, 200, 18)
+    learn(model, {"t": times[:120].repeat(600).tolist(), "s": np.tile(np.arange(600), 120), "y": labels[:120].ravel()})
+    _, lowers, uppers = model.forecast(18, None, None, False).answers.table.T.reshape(3, 600, 18)
     hits = (lowers <= labels[120:].T) & (uppers >= labels[120:].T)
-    assert np.abs(hits.reshape(200, 3, 6).mean(axis=(0, 2)) - 0.9).max() < 0.04
+    assert np.abs(hits.reshape(600, 3, 6).mean(axis=(0, 2)) - 0.9).max() < 0.04
 
 
 @pytest.fixture(scope="module")
