@@ -40,7 +40,7 @@ _OF_CLASSES = {
     " Flagging at random gets the class's share.",
     "recall": "Recall is the share of a class's rows that were flagged as it.",
     "pr_auc": "PR-AUC is the mean precision over all thresholds. A random ranking gets the class's share.",
-    "calibration": "Of the rows that were given a probability, that share should be of the class.",
+    "calibration": "A model is calibrated if, of the rows that it gives 20%, about 20% are of the class.",
 }
 
 
@@ -72,7 +72,7 @@ class Report:
     def of_live(cls, model: Model, outcomes: Outcomes | None = None) -> "Report":
         """Slow, and only reads. The outcomes may have been computed aside, while the model went on learning."""
         steps = model.forecast_scores()
-        origin = "Forecasts from many points of the recent rows, each made without the later labels."
+        origin = "Forecasts from many points of the recent rows, with the true inputs and none of the later labels."
         outcomes = plan_outcomes(model.track)() if outcomes is None else outcomes
         return cls.of(model, outcomes, origin, steps)
 

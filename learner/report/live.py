@@ -176,9 +176,9 @@ def _origin(served: int, rows: int, is_searched: bool, is_held_back: bool) -> st
     if served == rows:
         return "The live network served them, each before its label came."
     replayed = f"The live network served {served:,} of them, and the others" if served else "They"
-    which = "the newest sixth of each stream, as much as a search holds back" if is_held_back else "the recent rows"
-    caveat = " With so few rows the search has seen them all, so the figures may flatter."
-    return (
-        f"{replayed} are from a replay of the live network, in which each row is predicted before its label is"
-        f" learned. It covers {which}.{caveat * (is_searched and not is_held_back)}"
-    )
+    origin = f"{replayed} are from a replay of the live network, which predicts each row before it learns the label."
+    if is_held_back:
+        return f"{origin} Only its newest sixth counts, as much as a search holds back."
+    if is_searched:
+        return f"{origin} With so few rows the search has seen them all, so the figures may flatter."
+    return origin

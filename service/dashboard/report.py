@@ -22,7 +22,7 @@ def render(file_name: str, result: Backtest, inferred: list[str]) -> str:
     size = min(max(_ROWS_OF_STREAMS // max(whole["streams"], 1), _FEWEST_OF_A_STREAM), LATEST_ROWS)
     results = {
         "file": file_name,
-        "ordered": model.settings.is_ordered,
+        "settings": model.settings.model_dump(include={"ordered", "time"}),
         "inferred": inferred,
         "report": whole,
         "streams": [report.of_stream(each["stream"], size) for each in whole["by_stream"]],

@@ -10,7 +10,9 @@ import { metricOf } from "./words.js";
 
 const LISTED_STREAMS = 100;
 
-const { file, ordered, inferred, report, streams, events, losses, network, population } = JSON.parse($("results").text);
+const { file, settings, inferred, report, streams, events, losses, network, population } = JSON.parse(
+  $("results").text,
+);
 const ofStream = new Map(streams.map((own) => [own.stream, own]));
 const ofType = (type) => events.filter((event) => event.type === type);
 
@@ -19,7 +21,7 @@ function draw() {
   const found = report.by_stream.filter(({ stream }) => stream.toLowerCase().includes(search));
   const own = ofStream.get(address().get("stream"));
   const listed = { by_stream: found.slice(0, LISTED_STREAMS), streams_found: found.length };
-  drawReport({ ...report, ...(own && { by_class: [], ...own }), ...listed }, ordered);
+  drawReport({ ...report, ...(own && { by_class: [], ...own }), ...listed }, settings);
   drawNetwork(file, network, report.target);
   drawVersions(ofType("swap"), metricOf(report.task), null);
   drawPopulation(population);

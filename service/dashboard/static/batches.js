@@ -11,7 +11,9 @@ async function undo(view, { batch, rows }) {
   if (!(await confirmed(question, "Forget"))) return;
   await view.act(`undo batch ${batch}`, async (ask) => {
     fillLines($("added"), ["Relearning…"]);
-    const reply = await ask("/forget", { method: "POST", body: { batches: [batch] } }).finally(() => $("added").replaceChildren());
+    const reply = await ask("/forget", { method: "POST", body: { batches: [batch] } }).finally(() =>
+      $("added").replaceChildren(),
+    );
     fillLines($("added"), [`Forgot ${count(reply.forgotten, "row")}. Version ${reply.version} is live.`]);
   });
 }
@@ -21,8 +23,13 @@ function add(view) {
   $("more").value = "";
   view.act(`learn ${file.name}`, async (ask) => {
     fillLines($("added"), [`Learning ${file.name}…`]);
-    const reply = await ask("/learn", { method: "POST", body: file }).finally(() => $("added").replaceChildren());
-    fillLines($("added"), [`Learned ${count(reply.learned, "row")} as batch ${reply.batch}.`, ...(reply.inferred ?? [])]);
+    const reply = await ask("/learn", { method: "POST", body: file }).finally(() =>
+      $("added").replaceChildren(),
+    );
+    fillLines($("added"), [
+      `Learned ${count(reply.learned, "row")} as batch ${reply.batch}.`,
+      ...(reply.inferred ?? []),
+    ]);
   });
 }
 
@@ -36,8 +43,12 @@ export async function drawBatches(view, model, mayWrite) {
     last < model.last_batch && html("a", { href: linkTo({ batch: null }) }, "Newest"),
     after > 0 && html("a", { href: linkTo({ batch: after }) }, "Older"),
   ];
-  $("batches-note").replaceChildren(`${count(model.rows_kept, "row")} kept`, ...pages.filter(Boolean).flatMap((link) => [" · ", link]));
-  const button = (batch) => html("button", { "data-batch": batch, "aria-label": `Undo batch ${batch}` }, "Undo");
+  $("batches-note").replaceChildren(
+    `${count(model.rows_kept, "row")} kept`,
+    ...pages.filter(Boolean).flatMap((link) => [" · ", link]),
+  );
+  const button = (batch) =>
+    html("button", { "data-batch": batch, "aria-label": `Undo batch ${batch}` }, "Undo");
   fillTable(
     $("batches"),
     [["#", "rank"], ["Arrived"], ["Rows", "number"], ["Times"], ["", "number"]],

@@ -18,14 +18,21 @@ export const column = (rows, key) => rows.map((row) => row[key]);
 // Plotly reads a few tags, links among them, in any text.
 export const plain = (text) => short(String(text), 60).replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
-export const titled = (text, axis = {}) => ({ title: { text: plain(text), standoff: 8 }, ...axis });
+export const titled = (text, axis = {}) => ({
+  title: { text: plain(text), standoff: 8, font: { size: 12 } },
+  ...axis,
+});
 
 // Where rows go along the bottom: by their times if those only rise, or else by their numbers.
 export function timeAxis(rows) {
   const isTimed = rows.every((row, at) => row.time != null && (at === 0 || row.time >= rows[at - 1].time));
   const x = column(rows, isTimed ? "time" : "row");
-  if (isTimed) return { x, xaxis: { type: x.every(isDate) ? "date" : "linear" } };
-  return { x, xaxis: { type: "linear", tickformat: ",d", tickprefix: "row ", showtickprefix: "first" } };
+  const ends = x.at(-1) > x[0] ? { range: [x[0], x.at(-1)] } : {};
+  if (isTimed) return { x, xaxis: { ...ends, type: x.every(isDate) ? "date" : "linear" } };
+  return {
+    x,
+    xaxis: { ...ends, type: "linear", tickformat: ",d", tickprefix: "row ", showtickprefix: "first" },
+  };
 }
 
 export function band(x, lower, upper, name, fillcolor = TINTS.band) {
@@ -42,7 +49,14 @@ export function line(x, y, name, tint, style = {}) {
 }
 
 export function dots(x, y, name, tint, size = 5) {
-  return { x, y, name, mode: "markers", cliponaxis: false, marker: { color: tint, size, opacity: 0.85 } };
+  return {
+    x,
+    y,
+    name,
+    mode: "markers",
+    cliponaxis: false,
+    marker: { color: tint, size, opacity: 0.85, line: { width: 0 } },
+  };
 }
 
 const resizer = new ResizeObserver((changes) => {
@@ -65,7 +79,13 @@ export function plot(id, traces, { xaxis, yaxis, empty = "No labelled rows yet",
   const chart = $(id);
   if (!chart.clientWidth) return;
   const isEmpty = traces.every((trace) => trace.x.length === 0);
-  const axis = { visible: !isEmpty, fixedrange: true, zeroline: false, automargin: true, ticklabelstandoff: 5 };
+  const axis = {
+    visible: !isEmpty,
+    fixedrange: true,
+    zeroline: false,
+    automargin: true,
+    ticklabelstandoff: 5,
+  };
   const common = {
     width: chart.clientWidth,
     height: chart.clientHeight,

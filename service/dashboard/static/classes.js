@@ -1,7 +1,7 @@
 // How well each class is found.
 
 import { address, amend } from "./address.js";
-import { TINTS, column, line, plot, titled } from "./charts.js";
+import { TINTS, column, dots, line, plot, titled } from "./charts.js";
 import { $, all, fillTable, html, offer } from "./dom.js";
 import { count, number, percent, whole } from "./words.js";
 
@@ -49,19 +49,21 @@ function drawCalibration({ calibration, class: name }) {
   $("calibration-note").textContent = `Of “${name}”. Larger dots have more rows`;
   const most = Math.max(...column(calibration, "rows"));
   const [x, y] = [column(calibration, "probability"), column(calibration, "share")];
+  const sizes = calibration.map(({ rows }) => 4 + (14 * Math.log(rows)) / Math.log(most + 1));
   const found = {
-    ...line(x, y, "model", TINTS.model, { width: 1.5 }),
-    mode: "lines+markers",
-    marker: { size: calibration.map(({ rows }) => 5 + 12 * Math.sqrt(rows / most)), opacity: 1, line: { width: 0 } },
+    ...dots(x, y, "model", TINTS.model, sizes),
     text: calibration.map(({ rows }) => count(rows, "row")),
   };
   const top = Math.max(...x, ...y);
-  const ideal = { ...line([0, top], [0, top], "ideal", TINTS.baseline, { width: 1, dash: "dot" }), mode: "lines" };
+  const ideal = {
+    ...line([0, top], [0, top], "ideal", TINTS.baseline, { width: 1, dash: "dot" }),
+    mode: "lines",
+  };
   const shares = { tickformat: ".0%", hoverformat: ".1%" };
   plot("calibration", [found, ideal], {
     hovermode: "closest",
     xaxis: titled("probability given", shares),
-    yaxis: titled("share that was", shares),
+    yaxis: titled("share of the class", shares),
   });
 }
 

@@ -39,7 +39,9 @@ export function fillTable(table, heads, rows) {
     html(
       "tr",
       {},
-      cells.map((cell, at) => (cell?.localName === tag ? cell : html(tag, { class: heads[at][1] ?? "" }, cell))),
+      cells.map((cell, at) =>
+        cell?.localName === tag ? cell : html(tag, { class: heads[at][1] ?? "" }, cell),
+      ),
     );
   const titles = heads.map(([title]) => title);
   const lines = rows.map((row) => line("td", row));

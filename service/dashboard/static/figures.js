@@ -15,10 +15,19 @@ function figuresOf({ overall, by_class }) {
   if (overall.metric === "rmse") {
     const { coverage } = overall;
     const held = ["Coverage", percent(coverage, 1), "of labels fell in the 90% interval"];
-    return [loss, error("MAE", overall.mae, overall.baseline_mae), [...held, coverage < LOW_COVERAGE ? false : null]];
+    return [
+      loss,
+      error("MAE", overall.mae, overall.baseline_mae),
+      [...held, coverage < LOW_COVERAGE ? false : null],
+    ];
   }
   const { accuracy, baseline_accuracy: usual } = overall;
-  const right = ["Accuracy", percent(accuracy, 1), `${percent(usual, 1)} with the commonest class`, accuracy > usual];
+  const right = [
+    "Accuracy",
+    percent(accuracy, 1),
+    `${percent(usual, 1)} with the commonest class`,
+    accuracy > usual,
+  ];
   const rare = rarest(by_class);
   if (!rare) return [loss, right];
   const found = `${whole(rare.caught)} of ${whole(rare.rows)}`;

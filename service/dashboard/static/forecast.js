@@ -3,7 +3,7 @@
 import { address, amend, showValue } from "./address.js";
 import { TINTS, band, column, line, plain, plot, titled } from "./charts.js";
 import { $ } from "./dom.js";
-import { isDate, short, when } from "./words.js";
+import { isDate, short, whens } from "./words.js";
 
 const LEVELS = "0.1,0.25,0.75,0.9";
 const CLASS_TINTS = [TINTS.model, TINTS.label, TINTS.warning, TINTS.swap, TINTS.baseline];
@@ -24,7 +24,7 @@ function placed(past, ahead) {
   const x = times.map((_, at) => at + 1 - past.length);
   if (times.includes(null)) return { x, xaxis: titled("steps ahead", { type: "linear" }) };
   const tickvals = x.filter((_, at) => at % Math.ceil(x.length / TICKS) === 0);
-  const ticktext = tickvals.map((step) => plain(when(times[step + past.length - 1])));
+  const ticktext = whens(tickvals.map((step) => times[step + past.length - 1])).map(plain);
   return { x, xaxis: { type: "linear", tickvals, ticktext } };
 }
 
@@ -47,18 +47,25 @@ function drawClasses(ahead) {
   const chances = (name) => ahead.map((step) => step.probabilities[name]);
   const peak = (name) => Math.max(...chances(name));
   const names = Object.keys(ahead[0].probabilities).sort((a, b) => peak(b) - peak(a));
-  const traces = names.slice(0, CLASS_TINTS.length).map((name, at) => line(x, chances(name), plain(name), CLASS_TINTS[at]));
+  const traces = names
+    .slice(0, CLASS_TINTS.length)
+    .map((name, at) => line(x, chances(name), plain(name), CLASS_TINTS[at]));
   plot("fan", traces, { xaxis, yaxis: titled("probability", { range: [0, 1.04], tickformat: ".0%" }) });
 }
 
 function note({ inputs }, { future }) {
   if (future) return `The future inputs are from ${future.name}. Those that it lacks keep their last values.`;
   const names = short(column(inputs, "column").join(", "), 120);
-  return inputs.length ? `The inputs keep their last values: ${names}. Give a file of future inputs to vary them.` : "";
+  return inputs.length
+    ? `The inputs keep their last values: ${names}. Give a file of future inputs to vary them.`
+    : "";
 }
 
 function save(content, name) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(content), download: name });
+  const link = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(content),
+    download: name,
+  });
   link.click();
   URL.revokeObjectURL(link.href);
 }
@@ -80,7 +87,8 @@ export async function drawForecast(view, model, report) {
     if ($("steps").validity.valid) amend({ steps: $("steps").value });
   };
   const saved = view.future ? null : address().get("stream");
-  $("download").textContent = model.streams > 1 && saved === null ? "Download CSV of all streams" : "Download CSV";
+  $("download").textContent =
+    model.streams > 1 && saved === null ? "Download CSV of all streams" : "Download CSV";
   $("download").onclick = () =>
     view.act("download the forecast", async (ask) => {
       const content = await ask("/forecast", { ...request(report, view, saved), accept: "text/csv" });

@@ -1,7 +1,7 @@
 // Keeps the page in step with the server and the address. It polls, which needs no watcher's slot and resumes by itself.
 
 import { address, amend, linkTo } from "./address.js";
-import { $, all, html, offer, say } from "./dom.js";
+import { $, all, fill, html, offer, say } from "./dom.js";
 import { drawModel } from "./model.js";
 import { ask, token } from "./server.js";
 import { drawStart } from "./start.js";
@@ -26,9 +26,8 @@ function show(screen) {
   if (screen !== "model") $("subject").textContent = "";
 }
 
-function showAbsent(title, ...reason) {
-  $("absent").firstChild.textContent = title;
-  if ($("absent").lastChild.textContent !== html("p", {}, reason).textContent) $("absent").lastChild.replaceChildren(...reason);
+function showAbsent(title, reason) {
+  fill($("absent"), [html("h2", {}, title), html("p", {}, reason)]);
   show("absent");
 }
 
@@ -55,7 +54,8 @@ async function refresh() {
   if (began !== moves) return;
   const [names, name] = [[...models, ...damaged].map((model) => model.name), address().get("model")];
   const isNew = address().has("new") && mayWrite;
-  if (name === null && names.length && !isNew && $("choices").hidden) return amend({ model: names[0], new: null });
+  if (name === null && names.length && !isNew && $("choices").hidden)
+    return amend({ model: names[0], new: null });
   offerModels(names, name);
   document.title = name === null ? "livegraft" : `${name} · livegraft`;
   const [model, damage] = [models, damaged].map((list) => list.find((each) => each.name === name));
@@ -109,7 +109,8 @@ onhashchange = () => {
   wake();
 };
 document.onvisibilitychange = () => wake();
-$("models").onchange = () => (location.hash = linkTo({ model: $("models").value, tab: address().get("tab") }, new URLSearchParams()));
+$("models").onchange = () =>
+  (location.hash = linkTo({ model: $("models").value, tab: address().get("tab") }, new URLSearchParams()));
 $("new").onclick = () => (location.hash = "new");
 $("sign-out").onclick = () => {
   token.drop();

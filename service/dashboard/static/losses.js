@@ -30,6 +30,19 @@ function ceiling(points) {
   return 1.12 * heights.findLast((height) => height <= OFF_THE_SCALE * usual) || 1.12 * heights.at(-1) || 1;
 }
 
+function rule(x, color) {
+  return {
+    type: "line",
+    x0: x,
+    x1: x,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    opacity: 0.5,
+    line: { color, width: 1, dash: "dot" },
+  };
+}
+
 // `marks` are [name, tint, symbol, events], each event with a `row` and a `text`.
 function drawCurves(id, allPoints, metric, marks = []) {
   const points = allPoints.filter((point) => point.loss != null);
@@ -43,13 +56,15 @@ function drawCurves(id, allPoints, metric, marks = []) {
   const beyond = points
     .filter((point) => point.loss > top)
     .map(({ row, loss }) => ({ row, text: `off the scale: ${number(loss)}` }));
-  const marked = [...marks, ["off the scale", TINTS.warning, "triangle-up", beyond]];
+  const events = points.length ? marks.map((each) => atTop(...each)) : [];
+  const shapes = events.flatMap(({ x: places, marker: { color } }) => places.map((at) => rule(at, color)));
   const traces = [
     line(x, column(points, "loss"), "model", TINTS.model),
     line(x, column(points, "baseline_loss"), "baseline", TINTS.baseline, { width: 1.5 }),
-    ...(points.length ? marked.map((each) => atTop(...each)) : []),
+    ...events,
+    atTop("off the scale", TINTS.warning, "triangle-up", beyond),
   ];
-  plot(id, traces, { xaxis, yaxis: titled(METRICS[metric], { range: [0, top] }) });
+  plot(id, traces, { shapes, xaxis, yaxis: titled(METRICS[metric], { range: [0, top] }) });
 }
 
 export const drawErrors = (points, metric) => drawCurves("errors", points, metric);
@@ -85,8 +100,17 @@ export function drawHorizons({ forecast, task }) {
   const isClasses = task === "classification";
   const hits = isClasses ? "accuracy" : "coverage";
   const reference = isClasses
-    ? line(x, steps.map((step) => 1 - step.baseline_mae), "baseline", TINTS.baseline, { width: 1.5 })
-    : { ...line(x, Array(x.length).fill(0.9), "promised", TINTS.baseline, { width: 1.5, dash: "dot" }), mode: "lines" };
+    ? line(
+        x,
+        steps.map((step) => 1 - step.baseline_mae),
+        "baseline",
+        TINTS.baseline,
+        { width: 1.5 },
+      )
+    : {
+        ...line(x, Array(x.length).fill(0.9), "promised", TINTS.baseline, { width: 1.5, dash: "dot" }),
+        mode: "lines",
+      };
   $("step-hits-title").textContent = isClasses ? "Accuracy by step" : "Coverage by step";
   $("step-hits-note").textContent = isClasses
     ? "The share of those forecasts whose likeliest class was right."

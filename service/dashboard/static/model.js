@@ -13,7 +13,13 @@ import { count, metricOf, percent, short } from "./words.js";
 
 const EVENTS_A_PAGE = 500;
 const KEPT_EVENTS = 2000;
-const TABS = { overview: "Overview", forecast: "Forecast", "what-if": "What if", data: "Data", network: "Network" };
+const TABS = {
+  overview: "Overview",
+  forecast: "Forecast",
+  "what-if": "What if",
+  data: "Data",
+  network: "Network",
+};
 const STATES = { searching: "Searching", idle: "Search finished", frozen: "Frozen", off: "Search off" };
 
 function drawTabs(model) {
@@ -43,7 +49,11 @@ function drawEvolver(view, model, mayWrite) {
   const isFailing = evolver.failures > 0 && !frozen;
   const latest = (key) => view.events.findLast((event) => event[key])?.[key];
   $("state").className = isFailing ? "failing" : relearning ? "searching" : evolver.state;
-  $("state").textContent = isFailing ? "The search is failing" : relearning ? "Relearning" : STATES[evolver.state];
+  $("state").textContent = isFailing
+    ? "The search is failing"
+    : relearning
+      ? "Relearning"
+      : STATES[evolver.state];
   const facts = [
     isFailing && `${count(evolver.failures, "round")} in a row: ${short(latest("error") ?? "", 200)}`,
     relearning && percent(relearning.rows_done / Math.max(relearning.rows, 1)),
@@ -56,16 +66,24 @@ function drawEvolver(view, model, mayWrite) {
   $("progress").textContent = facts.filter(Boolean).join(" · ");
   const verb = frozen ? "Unfreeze" : "Freeze";
   Object.assign($("freeze"), { textContent: verb, hidden: !mayWrite });
-  $("freeze").onclick = () => view.act(verb.toLowerCase(), (ask) => ask("", { method: "PATCH", body: { frozen: !frozen } }));
+  $("freeze").onclick = () =>
+    view.act(verb.toLowerCase(), (ask) => ask("", { method: "PATCH", body: { frozen: !frozen } }));
 }
 
 async function drawEvolution(view, model, mayWrite) {
   const metric = metricOf(model.task);
   const routes = ["/network", "/versions", "/recent?limit=1", "/population"];
-  const [network, { versions }, { losses }, population] = await Promise.all(routes.map((route) => view.ask(route)));
+  const [network, { versions }, { losses }, population] = await Promise.all(
+    routes.map((route) => view.ask(route)),
+  );
   const rollBack = async (version) => {
-    if (!(await confirmed(`Bring back version ${version} of “${model.name}”, as a new version?`, "Roll back"))) return;
-    await view.act(`roll back to version ${version}`, (ask) => ask("/rollback", { method: "POST", body: { version } }));
+    if (
+      !(await confirmed(`Bring back version ${version} of “${model.name}”, as a new version?`, "Roll back"))
+    )
+      return;
+    await view.act(`roll back to version ${version}`, (ask) =>
+      ask("/rollback", { method: "POST", body: { version } }),
+    );
   };
   // Earlier events are of another model that had this name.
   const drifts = view.events.filter(({ type, time }) => type === "drift" && time >= versions[0].time);
@@ -86,16 +104,21 @@ async function reportOfOneStream(view, report) {
 
 async function drawReportTab(view, model, tab, state) {
   const query = { stream: address().get("stream"), search: address().get("search") };
-  await view.update("report", [query, tab, address().get("class")], state, async () => {
-    const report = await view.ask("/report", { query }).catch((error) => {
+  await view.update("report", query, state, async () => {
+    view.report = await view.ask("/report", { query }).catch((error) => {
       throw Object.assign(error, { isOfStream: error.status === 404 && query.stream !== null });
     });
-    drawReport(report, model.ordered !== false);
-    view.report = tab === "overview" ? report : await reportOfOneStream(view, report);
+    view.reports += 1;
   });
-  const draw = { forecast: drawForecast, "what-if": drawWhatIf }[tab];
-  const wanted = [location.hash, view.future?.name, view.future?.lastModified];
-  if (draw) await view.update(tab, wanted, [state, view.report.latest.at(-1)], () => draw(view, model, view.report));
+  const shown = [location.hash, view.reports, $("model").hidden];
+  await view.update("figures", shown, null, () => drawReport(view.report, model));
+  if (tab === "overview") return;
+  await view.update("one stream", view.reports, null, async () => {
+    view.streamReport = await reportOfOneStream(view, view.report);
+  });
+  const draw = tab === "forecast" ? drawForecast : drawWhatIf;
+  const file = [view.future?.name, view.future?.lastModified];
+  await view.update(tab, [shown, file], null, () => draw(view, model, view.streamReport));
 }
 
 export async function drawModel(view, model, mayWrite) {
@@ -104,7 +127,9 @@ export async function drawModel(view, model, mayWrite) {
   drawEvolver(view, model, mayWrite);
   await view.update("events", null, model, () => readEvents(view));
   drawEvolver(view, model, mayWrite);
-  if (tab === "network") await view.update(tab, location.hash, model, () => drawEvolution(view, model, mayWrite));
-  else if (tab === "data") await view.update(tab, location.hash, state, () => drawBatches(view, model, mayWrite));
+  if (tab === "network")
+    await view.update(tab, location.hash, model, () => drawEvolution(view, model, mayWrite));
+  else if (tab === "data")
+    await view.update(tab, location.hash, state, () => drawBatches(view, model, mayWrite));
   else await drawReportTab(view, model, tab, state);
 }

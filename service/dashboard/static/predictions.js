@@ -2,7 +2,7 @@
 
 import { TINTS, band, column, dots, line, plain, plot, timeAxis, titled } from "./charts.js";
 import { $, fillTable } from "./dom.js";
-import { count, number, percent, when, whole } from "./words.js";
+import { count, number, percent, whens, whole } from "./words.js";
 
 const SHOWN_ODDEST = 6;
 
@@ -39,7 +39,11 @@ function drawClasses(rows) {
   plot("predictions", [trace("right", TINTS.model, true), trace("wrong", TINTS.warning, false)], {
     hovermode: "closest",
     xaxis,
-    yaxis: titled("probability of the label", { range: [-0.04, 1.04], tickformat: ".0%", hoverformat: ".1%" }),
+    yaxis: titled("probability of the label", {
+      range: [-0.04, 1.04],
+      tickformat: ".0%",
+      hoverformat: ".1%",
+    }),
   });
 }
 
@@ -57,14 +61,15 @@ function chance(p) {
 
 export function drawOddest({ oddest, task, stream, streams }) {
   const shown = (value) => (task === "classification" ? String(value) : number(value, 4));
+  const times = whens(column(oddest, "time"));
   const ifFleet = (cell) => (stream === null && streams > 1 ? [cell] : []);
   fillTable(
     $("oddest"),
     [["Row"], ...ifFleet(["Stream"]), ["Actual", "number"], ["Predicted", "number"], ["Chance", "number"]],
     oddest
       .slice(0, SHOWN_ODDEST)
-      .map((row) => [
-        row.time == null ? whole(row.row) : when(row.time),
+      .map((row, at) => [
+        row.time == null ? whole(row.row) : times[at],
         ...ifFleet(row.stream),
         shown(row.label),
         shown(row.value),

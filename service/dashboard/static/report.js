@@ -8,12 +8,13 @@ import { drawOddest, drawPredictions } from "./predictions.js";
 import { drawStreams } from "./streams.js";
 import { metricOf } from "./words.js";
 
-export function drawReport(report, isOrdered) {
+// The second argument is the model's settings.
+export function drawReport(report, { ordered, time }) {
   drawFigures(report);
-  drawPredictions(report, isOrdered);
+  drawPredictions(report, ordered !== false);
   drawErrors(report.by_time, metricOf(report.task));
   drawClasses(report);
-  drawDrivers(report);
+  drawDrivers(report, time);
   drawOddest(report);
   drawHorizons(report);
   drawStreams(report);

@@ -33,12 +33,19 @@ export async function ask(path, { method = "GET", query = {}, body, accept, sign
   const keys = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   // A write takes as long as its rows do.
   const signals = [signal, method === "GET" && AbortSignal.timeout(PATIENCE_MILLISECONDS)].filter(Boolean);
-  const request = { method, headers, signal: AbortSignal.any(signals), body: isFile ? body : JSON.stringify(body) };
+  const request = {
+    method,
+    headers,
+    signal: AbortSignal.any(signals),
+    body: isFile ? body : JSON.stringify(body),
+  };
   const response = await fetch(`v1/${path}${keys.size ? `?${keys}` : ""}`, request).catch(() => {
     throw new Error("the server does not answer");
   });
   if (!response.ok) {
-    const { error } = await response.json().catch(() => ({ error: `the server answered ${response.status}` }));
+    const { error } = await response
+      .json()
+      .catch(() => ({ error: `the server answered ${response.status}` }));
     throw Object.assign(new Error(error), { status: response.status });
   }
   const reply = await (accept || response.status === 204 ? response.blob() : response.json());

@@ -23,20 +23,34 @@ let reading = new AbortController();
 function chosenSettings() {
   const time = [form.time.value, form.hour.value].filter(Boolean);
   const jobs = [form.target.value, form.stream.value, ...time];
-  const further = FURTHER_SETTINGS.filter((key) => form[key].value).map((key) => [key, JSON.parse(form[key].value)]);
+  const further = FURTHER_SETTINGS.filter((key) => form[key].value).map((key) => [
+    key,
+    JSON.parse(form[key].value),
+  ]);
   const columns = Object.fromEntries([...roles].filter(([name, role]) => role && !jobs.includes(name)));
-  return { target: form.target.value, time, stream: form.stream.value || null, columns, ...Object.fromEntries(further) };
+  return {
+    target: form.target.value,
+    time,
+    stream: form.stream.value || null,
+    columns,
+    ...Object.fromEntries(further),
+  };
 }
 
 function offerColumns({ columns, settings }) {
   const options = columns.map((name) => [name, name]);
   offer(form.target, options, settings.target);
   const wanted = { time: settings.time[0], hour: settings.time[1], stream: settings.stream };
-  for (const [key, name] of Object.entries(wanted)) offer(form[key], [["", "(none)"], ...options], name ?? "");
+  for (const [key, name] of Object.entries(wanted))
+    offer(form[key], [["", "(none)"], ...options], name ?? "");
 }
 
 function drawHead({ columns, head, settings }) {
-  const jobs = new Map([[settings.target, "target"], [settings.stream, "stream"], ...settings.time.map((name) => [name, "time"])]);
+  const jobs = new Map([
+    [settings.target, "target"],
+    [settings.stream, "stream"],
+    ...settings.time.map((name) => [name, "time"]),
+  ]);
   const role = (name) => {
     if (jobs.has(name)) return html("span", { class: "badge live" }, jobs.get(name));
     const menu = html("select", { "data-column": name, "aria-label": `Use of ${name}` });
@@ -51,7 +65,9 @@ function drawHead({ columns, head, settings }) {
 }
 
 function drawReading({ inferred = [], rejected = [], rows_rejected, error }) {
-  const skipped = rows_rejected ? [`${count(rows_rejected, "row")} will be left out:`, ...rejected.map((each) => each.error)] : [];
+  const skipped = rows_rejected
+    ? [`${count(rows_rejected, "row")} will be left out:`, ...rejected.map((each) => each.error)]
+    : [];
   const item = (kind) => (line) => html("li", { class: kind }, line);
   fill($("reading"), [...inferred.map(item("")), ...[...skipped, error].filter(Boolean).map(item("bad"))]);
   $("teach").disabled = Boolean(error);
@@ -101,15 +117,21 @@ async function teach() {
   const [name, settings] = [form.model.value.trim(), chosenSettings()];
   // A PUT would accept a model that has the same settings, and the file would be added to that.
   const { models } = await ask("models");
-  if (models.some((model) => model.name === name)) throw new Error(`there is a model “${name}” already: choose another name`);
+  if (models.some((model) => model.name === name))
+    throw new Error(`there is a model “${name}” already: choose another name`);
   await ask(pathOf(name), { method: "PUT", body: settings });
-  await ask(pathOf(name, "/learn"), { method: "POST", query: { on_error: "skip" }, body: file }).catch(async (error) => {
-    // A refusal has changed nothing, so the model is empty.
-    if (error.status < 500) await ask(pathOf(name), { method: "DELETE" });
-    throw error;
-  });
+  await ask(pathOf(name, "/learn"), { method: "POST", query: { on_error: "skip" }, body: file }).catch(
+    async (error) => {
+      // A refusal has changed nothing, so the model is empty.
+      if (error.status < 500) await ask(pathOf(name), { method: "DELETE" });
+      throw error;
+    },
+  );
   showChoices(null);
-  location.hash = linkTo({ model: name, tab: settings.time.length ? "forecast" : null }, new URLSearchParams());
+  location.hash = linkTo(
+    { model: name, tab: settings.time.length ? "forecast" : null },
+    new URLSearchParams(),
+  );
 }
 
 export function drawStart(names, mayWrite) {
@@ -135,9 +157,12 @@ $("choices").onsubmit = async (event) => {
 };
 
 // A file may be dropped anywhere. The browser would otherwise leave the page to show it.
-document.ondragover = document.ondragleave = document.ondrop = (event) => {
-  if (!event.dataTransfer.types.includes("Files")) return;
-  event.preventDefault();
-  $("drop").classList.toggle("over", event.type === "dragover");
-  if (event.type === "drop" && $("drop").checkVisibility()) take(event.dataTransfer.files[0]);
-};
+document.ondragover =
+  document.ondragleave =
+  document.ondrop =
+    (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      $("drop").classList.toggle("over", event.type === "dragover");
+      if (event.type === "drop" && $("drop").checkVisibility()) take(event.dataTransfer.files[0]);
+    };

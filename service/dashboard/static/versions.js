@@ -16,9 +16,15 @@ function changes(kind, subnets) {
 function comparison({ loss_before, loss_after, cause, added }, metric) {
   if (loss_before == null || loss_after == null) return null;
   const [before, after] = [number(loss_before), number(loss_after)];
-  const why = added.length ? "Over all the searched rows it did better." : "It does about as well, with less.";
+  const why = added.length
+    ? "Over all the searched rows it did better."
+    : "It does about as well, with less.";
   const excuse = cause === "evolved" && loss_after > loss_before && before !== after ? `. ${why}` : "";
-  return html("small", { class: "losses" }, `${METRICS[metric]} ${before} → ${after} on the same recent rows${excuse}`);
+  return html(
+    "small",
+    { class: "losses" },
+    `${METRICS[metric]} ${before} → ${after} on the same recent rows${excuse}`,
+  );
 }
 
 function entry(swap, metric, control) {
@@ -27,7 +33,13 @@ function entry(swap, metric, control) {
   return html(
     "li",
     {},
-    html("div", {}, html("b", {}, `Version ${swap.version}`), html("span", { class: `cause ${swap.cause}` }, cause), control),
+    html(
+      "div",
+      {},
+      html("b", {}, `Version ${swap.version}`),
+      html("span", { class: `cause ${swap.cause}` }, cause),
+      control,
+    ),
     html("small", {}, notes.filter(Boolean).join(" · ")),
     comparison(swap, metric),
     changes("added", swap.added),
@@ -47,7 +59,11 @@ export function drawVersions(versions, metric, rollBack) {
     .slice(-most)
     .reverse()
     .map((swap, at) => entry(swap, metric, control(swap, at)));
-  const older = html("a", { href: linkTo({ versions: 4 * most }) }, `${whole(versions.length - most)} older versions`);
+  const older = html(
+    "a",
+    { href: linkTo({ versions: 4 * most }) },
+    `${whole(versions.length - most)} older versions`,
+  );
   if (versions.length > most) items.push(html("li", {}, older));
   fill($("versions"), items.length ? items : [html("li", {}, "No swap was made.")]);
   $("versions").onclick = ({ target }) => target.dataset.version && rollBack(Number(target.dataset.version));

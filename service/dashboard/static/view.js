@@ -10,6 +10,10 @@ export class View {
   // Events after this id have yet to be read.
   lastEvent = 0;
   events = [];
+  // The newest report, that of the stream to ask about, and how many have been fetched.
+  report = null;
+  streamReport = null;
+  reports = 0;
   // The user's file of future inputs.
   future = null;
   #reads = new AbortController();

@@ -34,11 +34,14 @@ function drawReasons({ base, reasons = [] }, { target, task }, likeliest) {
   };
   fill($("reasons"), lines.map(item));
   const total = task === "classification" ? `the log-odds of “${likeliest}”` : "the answer";
-  $("reasons-note").textContent = lines.length ? `From a base of ${number(base, 4)}, these add up to ${total}.` : "";
+  $("reasons-note").textContent = lines.length
+    ? `From a base of ${number(base, 4)}, these add up to ${total}.`
+    : "";
 }
 
 function drawAnswer({ value, lower, upper, probabilities }, target) {
-  if (value == null) return fill($("answer"), [html("p", {}, "There is none until a label has been learned.")]);
+  if (value == null)
+    return fill($("answer"), [html("p", {}, "There is none until a label has been learned.")]);
   const [figure, note] = probabilities
     ? [String(value), `with a probability of ${percent(probabilities[value], 1)}`]
     : [number(value, 4), `between ${number(lower, 4)} and ${number(upper, 4)}, nine times in ten`];
@@ -58,7 +61,11 @@ export async function drawWhatIf(view, model, report) {
     if (value !== "") row.set(column, kind === "number" ? Number(value) : value);
   });
   const body = { rows: [Object.fromEntries(row)] };
-  const { predictions, refusal } = await view.askOrRefusal("/predict", { method: "POST", query: { explain: true }, body });
+  const { predictions, refusal } = await view.askOrRefusal("/predict", {
+    method: "POST",
+    query: { explain: true },
+    body,
+  });
   if (refusal) fill($("answer"), [html("p", { class: "bad" }, refusal)]);
   else drawAnswer(predictions[0], model.target);
   drawReasons(predictions?.[0] ?? {}, model, predictions?.[0].value);

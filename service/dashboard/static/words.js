@@ -9,9 +9,7 @@ export const whole = (value) => value.toLocaleString("en", { maximumFractionDigi
 export function number(value, digits = 3) {
   if (value == null) return "–";
   const size = Math.abs(value);
-  if (size === 0 || (size >= 10 ** digits && size < 1e12) || (size < 1e12 && Number.isInteger(value))) {
-    return whole(value + 0);
-  }
+  if (size < 1e12 && (size >= 10 ** digits || Number.isInteger(value))) return whole(value);
   const isPlain = size >= 1e-4 && size < 1e12;
   const places = { minimumSignificantDigits: Math.min(digits, 3), maximumSignificantDigits: digits };
   return isPlain ? value.toLocaleString("en", places) : value.toExponential(digits - 1);
@@ -27,11 +25,15 @@ export const short = (text, length) => (text.length > length ? `${text.slice(0, 
 
 export const isDate = (time) => typeof time === "string" && /^\d{4}-\d\d-\d\dT/.test(time);
 
-// A row's time, on the model's own clock.
-export const when = (time) =>
-  isDate(time) ? time.slice(0, 19).replace("T00:00:00", "").replace("T", " ").replace(/:00$/, "") : String(time);
+// Rows' times on the model's own clock, all as short as the most exact of them allows.
+export function whens(times) {
+  const clocks = times.filter(isDate).map((time) => time.slice(11, 19));
+  const allEndIn = (zeros) => clocks.every((text) => text.endsWith(zeros));
+  const length = allEndIn("00:00:00") ? 10 : allEndIn(":00") ? 16 : 19;
+  return times.map((time) => (isDate(time) ? time.slice(0, length).replace("T", " ") : String(time)));
+}
 
-export const span = (from, to) => (from === to ? when(from) : `${when(from)} to ${when(to)}`);
+export const span = (from, to) => whens(from === to ? [from] : [from, to]).join(" to ");
 
 // When something happened on the server, on the reader's clock.
 export const clock = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

@@ -1,6 +1,7 @@
 """One real browser for all tests of the page and the report."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -8,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from livegraft import Client
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=int(os.environ.get("T", 30_000)))
 
 
 @pytest.fixture(scope="session")
@@ -33,12 +34,13 @@ def browser(installed):
 
 @pytest.fixture
 def page(browser):
-    """Fails the test on a script error, a blocked resource, a request to elsewhere, or a sideways scroll."""
+    """Fails the test on an error of a script or a chart, a blocked resource,
+    a request to elsewhere, or a sideways scroll."""
     page = browser.new_page()
     faults = []
     own = "http://127.0.0.1:", "file:", "data:", "blob:"
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message))
+    page.on("console", lambda message: re.search("Content Security Policy|WARN|Error: <", message.text) and faults.append(message))
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     yield page
     is_too_wide = page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from livegraft import Client
-from livegraft.service.host.store import FILE_NAME
+from livegraft.service.host.database import FILE_NAME
 from tests.service.dashboard.drawing import DESKTOP, PHONE, chart, days
 
 SHOPS = "=1+1", "Köln; Süd"
