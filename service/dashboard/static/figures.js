@@ -2,7 +2,7 @@
 
 import { rarest } from "./classes.js";
 import { $, fill, fillLines, html } from "./dom.js";
-import { METRICS, against, count, number, percent, span, whole } from "./words.js";
+import { METRICS, against, count, loss, number, percent, span, whole } from "./words.js";
 
 // Coverage below this is shown as a warning.
 const LOW_COVERAGE = 0.8;
@@ -10,13 +10,18 @@ const LOW_COVERAGE = 0.8;
 // Each is [name, value, note, whether it is good].
 function figuresOf({ overall, by_class }) {
   if (!overall) return [["Error", "–", "No prediction has been scored yet", null]];
-  const error = (name, loss, baseline) => [name, number(loss), against(loss, baseline), loss < baseline];
-  const loss = error(METRICS[overall.metric], overall.loss, overall.baseline_loss);
+  const error = (name, value, baseline) => [
+    name,
+    loss(value, overall.metric),
+    against(value, baseline),
+    value < baseline,
+  ];
+  const main = error(METRICS[overall.metric], overall.loss, overall.baseline_loss);
   if (overall.metric === "rmse") {
     const { coverage } = overall;
     const held = ["Coverage", percent(coverage, 1), "of labels fell in the 90% interval"];
     return [
-      loss,
+      main,
       error("MAE", overall.mae, overall.baseline_mae),
       [...held, coverage < LOW_COVERAGE ? false : null],
     ];
@@ -29,13 +34,13 @@ function figuresOf({ overall, by_class }) {
     accuracy > usual,
   ];
   const rare = rarest(by_class);
-  if (!rare) return [loss, right];
+  if (!rare) return [main, right];
   const found = `${whole(rare.caught)} of ${whole(rare.rows)}`;
   const alarms = `with ${count(rare.flagged - rare.caught, "false alarm")}`;
   return [
     [`Found of “${rare.class}”`, found, alarms, rare.caught ? null : false],
     [`PR-AUC of “${rare.class}”`, number(rare.pr_auc), `${number(rare.share)} by chance`, null],
-    loss,
+    main,
     right,
   ];
 }

@@ -85,7 +85,7 @@ export function drawLosses(losses, versions, drifts, metric) {
   ]);
 }
 
-export function drawHorizons({ forecast, task }) {
+export function drawHorizons({ forecast, task, streams }) {
   const steps = forecast?.by_horizon.filter((step) => step.mae != null) ?? [];
   for (const card of all(".horizons")) card.hidden = steps.length === 0;
   if (steps.length === 0) return;
@@ -96,7 +96,8 @@ export function drawHorizons({ forecast, task }) {
     line(x, column(steps, "baseline_mae"), "baseline", TINTS.baseline, { width: 1.5 }),
   ];
   plot("step-errors", errors, { xaxis, yaxis: titled("MAE", { rangemode: "tozero" }) });
-  $("step-errors-note").textContent = `${forecast.origin} ${forecast.baseline}`;
+  $("step-errors-note").textContent =
+    `${streams > 1 ? "Of all streams. " : ""}${forecast.origin} ${forecast.baseline}`;
   const isClasses = task === "classification";
   const hits = isClasses ? "accuracy" : "coverage";
   const reference = isClasses

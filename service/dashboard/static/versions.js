@@ -2,7 +2,7 @@
 
 import { address, linkTo } from "./address.js";
 import { $, fill, html } from "./dom.js";
-import { METRICS, clock, number, short, whole } from "./words.js";
+import { METRICS, clock, loss, short, whole } from "./words.js";
 
 const VERSIONS_A_PAGE = 50;
 const SHOWN_CHANGES = 4;
@@ -15,10 +15,10 @@ function changes(kind, subnets) {
 
 function comparison({ loss_before, loss_after, cause, added }, metric) {
   if (loss_before == null || loss_after == null) return null;
-  const [before, after] = [number(loss_before), number(loss_after)];
+  const [before, after] = [loss(loss_before, metric), loss(loss_after, metric)];
   const why = added.length
-    ? "Over all the searched rows it did better."
-    : "It does about as well, with less.";
+    ? "It was chosen for its gain on all the searched rows."
+    : "It was chosen for being smaller.";
   const excuse = cause === "evolved" && loss_after > loss_before && before !== after ? `. ${why}` : "";
   return html(
     "small",

@@ -7,6 +7,8 @@ import { number, percent, signed } from "./words.js";
 // The address has each changed value under this prefix and its column's name.
 const PREFIX = "if.";
 const SHOWN_REASONS = 8;
+// As a share of the largest.
+const LEAST_EFFECT = 1e-3;
 
 const changed = () => [...address()].filter(([key]) => key.startsWith(PREFIX));
 
@@ -23,10 +25,11 @@ function field({ column, kind, values = [] }, at) {
 }
 
 function drawReasons({ base, reasons = [] }, { target, task }, likeliest) {
-  const shown = reasons.filter(({ effect }) => effect).slice(0, SHOWN_REASONS);
+  const least = LEAST_EFFECT * Math.abs(reasons[0]?.effect);
+  const shown = reasons.filter(({ effect }) => Math.abs(effect) > least).slice(0, SHOWN_REASONS);
   const rest = reasons.filter((each) => !shown.includes(each)).reduce((sum, { effect }) => sum + effect, 0);
   const lines = shown.map(({ column, effect }) => [column === target ? `Past ${column}` : column, effect]);
-  if (rest) lines.push(["All others", rest]);
+  if (Math.abs(rest) > least) lines.push(["All others", rest]);
   const widest = 2 * Math.max(...lines.map(([, effect]) => Math.abs(effect)));
   const item = ([name, effect]) => {
     const ends = [0.5, 0.5 + effect / widest].sort((a, b) => a - b);

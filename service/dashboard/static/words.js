@@ -15,6 +15,9 @@ export function number(value, digits = 3) {
   return isPlain ? value.toLocaleString("en", places) : value.toExponential(digits - 1);
 }
 
+// A log loss has no units, so one this near to zero is only rounding.
+export const loss = (value, metric) => number(metric === "log_loss" && value < 1e-6 ? 0 : value);
+
 export const signed = (value) => `${value < 0 ? "−" : "+"}${number(Math.abs(value))}`;
 
 export const percent = (share, digits = 0) => (share == null ? "–" : `${(100 * share).toFixed(digits)}%`);
@@ -38,9 +41,9 @@ export const span = (from, to) => whens(from === to ? [from] : [from, to]).join(
 // When something happened on the server, on the reader's clock.
 export const clock = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
-export function against(loss, baseline) {
-  if (loss == null || baseline == null) return "no baseline yet";
+export function against(error, baseline) {
+  if (error == null || baseline == null) return "no baseline yet";
   if (baseline === 0) return "the baseline makes no error";
-  const side = loss <= baseline ? "below" : "above";
-  return `${percent(Math.abs(loss / baseline - 1))} ${side} the baseline's ${number(baseline)}`;
+  const side = error <= baseline ? "below" : "above";
+  return `${percent(Math.abs(error / baseline - 1))} ${side} the baseline's ${number(baseline)}`;
 }

@@ -49,6 +49,20 @@ def test_follows_swaps_and_can_freeze_and_roll_back(page, create, visit):
     assert model.status()["frozen"]
 
 
+def test_a_loss_of_nothing_is_zero_and_a_swap_that_looks_worse_says_why(page, create, visit):
+    model = create()
+    model.learn([{"x": at, "y": "same"} for at in range(50)])
+    model.swap(add=['x["x"] tanh'])
+    visit("tab=network")
+    expect(page.locator("#versions .losses").first).to_have_text(re.compile(r"^Log loss 0[.\d]* → 0[.\d]* on the same"))
+
+    # A search makes such a swap only by chance.
+    worse = model.versions()[-1] | {"cause": "evolved", "loss_before": 7.4e-17, "loss_after": 0.25}
+    page.route("**/versions", lambda route: route.fulfill(json={"versions": [worse]}))
+    page.reload()
+    expect(page.locator("#versions .losses")).to_contain_text("0 → 0.250 on the same recent rows. It was chosen for")
+
+
 def test_every_subnet_and_version_can_be_reached(page, create, visit):
     model = create()
     model.learn(days(40))
