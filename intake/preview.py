@@ -17,7 +17,7 @@ from livegraft.intake.table import NESTED, Cells, Table, distinct, listed
 
 _SHOWN_ROWS, _SHOWN_FAULTS, _TRIED_ROWS = 5, 5, 50
 _NAMES_A_TIME = re.compile(r"(date|time|datetime|timestamp|day|week|month|quarter|year|period|ds)$", re.IGNORECASE)
-_NAMES_AN_HOUR = re.compile(r"hour|hr|time", re.IGNORECASE)
+_NAMES_A_PART = re.compile(r"hour|hr|time|week|month|quarter", re.IGNORECASE)
 _NAMES_A_TARGET = re.compile(r"y|target|label|class", re.IGNORECASE)
 _WRITTEN_NUMBER = re.compile(r"\W{0,2}\d[\d.,' ]*\W{0,2}")
 
@@ -48,9 +48,9 @@ def _suggested(table: Table, names: list[str]) -> Settings:
     samples = {name: list(filter(None, _texts(table.columns[name], _TRIED_ROWS))) for name in names}
     dated = [name for name, texts in samples.items() if texts and all(map(is_date, texts))]
     time = (dated or [name for name in names[:2] if _NAMES_A_TIME.fullmatch(name)])[: len(names) > 1]
-    hours = [name for name in names if name not in time and _NAMES_AN_HOUR.fullmatch(name)]
+    parts = [name for name in names if name not in time and _NAMES_A_PART.fullmatch(name)]
     if time and len(names) > 2 and not _is_key(table, time):
-        time += hours[:1]
+        time += parts[:1]
     others = [name for name in names if name not in time]
     numbers = [name for name in others if name not in dated and _are_numbers(samples[name])]
     target = (list(filter(_NAMES_A_TARGET.fullmatch, others)) or (numbers if time else []) or others)[-1]

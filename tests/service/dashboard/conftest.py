@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from livegraft import Client
 
-expect.set_options(timeout=int(os.environ.get("T", 30_000)))
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +29,9 @@ def browser(installed):
     path = installed("chromium", "google-chrome")
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=path, args=[offline]).new_context(has_touch=True)
+        chromium = playwright.chromium.launch(executable_path=path, args=[offline])
+        yield chromium.new_context(has_touch=True)
+        chromium.close()
 
 
 @pytest.fixture
@@ -40,7 +42,10 @@ def page(browser):
     faults = []
     own = "http://127.0.0.1:", "file:", "data:", "blob:"
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: re.search("Content Security Policy|WARN|Error: <", message.text) and faults.append(message))
+    page.on(
+        "console",
+        lambda message: re.search("Content Security Policy|WARN|Error: <", message.text) and faults.append(message),
+    )
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     yield page
     is_too_wide = page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")

@@ -86,7 +86,9 @@ def test_a_failing_evolver_says_so(page, searching):
     model = Client(searching.url).create("unlucky", target="y")
     page.goto(f"{searching.url}/#model=unlucky&tab=data")
     model.learn(days(300))
-    while "failing" not in page.locator("#state").text_content():
+    for _ in range(300):
+        if "failing" in page.locator("#state").text_content():
+            break
         for worker in psutil.Process(searching.process.pid).children():
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
