@@ -52,7 +52,7 @@ def test_follows_swaps_and_can_freeze_and_roll_back(page, create, visit):
 def test_a_loss_of_nothing_is_zero_and_a_swap_that_looks_worse_says_why(page, create, visit):
     model = create()
     model.learn([{"x": at, "y": "same"} for at in range(50)])
-    model.swap(add=['x["x"] tanh'])
+    model.swap(add=['x["x"] abs'])
     visit("tab=network")
     expect(page.locator("#versions .losses").first).to_have_text(re.compile(r"^Log loss 0[.\d]* → 0[.\d]* on the same"))
 
