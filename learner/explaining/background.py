@@ -23,7 +23,7 @@ _SAMPLE, _LABELS, _RUN_IN = 256, 8192, 0.125
 # The sample is taken anew when the rows have grown by this share of those that it came from.
 _GROWTH = 0.25
 # More pairs of walks give steadier reasons, and take longer. The budget is in about nanoseconds for one row.
-_FEWEST_PAIRS, _MOST_PAIRS, _BUDGET = 2, 32, 1_500_000
+_FEWEST_PAIRS, _MOST_PAIRS, _BUDGET = 2, 32, 4_000_000
 # Situations are made this many numbers at a time.
 _CELLS_AT_ONCE = 1 << 21
 
@@ -110,7 +110,7 @@ def _column(source: Token, settings: Settings) -> str:
 def _pairs(engine: Engine, columns: int) -> int:
     program, frame = engine.program, engine.frame
     fields = len(program.sources) + frame.state.shape[1]
-    cost = 200 + 12 * fields + 10 * len(program.kept) * engine.width + 15 * len(program.modules) + len(frame.args) / 3
+    cost = 200 + 12 * fields + 10 * len(program.kept) * engine.width + 15 * len(program.modules) + len(frame.args) / 16
     return int(np.clip(_BUDGET / (2 * (columns + 1) * cost), _FEWEST_PAIRS, _MOST_PAIRS))
 
 
