@@ -16,6 +16,8 @@ from livegraft.evolver.training import count_constants, description_cost
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Rows
 
+# A squared length below this has lost its digits in float32, and its inverse root may overflow.
+_UNDERFLOW = 1e-30
 _ACTIVATION_CELLS, _MAX_SIGNALS = 1 << 22, 2048
 
 
@@ -159,6 +161,6 @@ def _combine(novel: Signals, counts: Rows, pull: Signals, directions: Signals) -
 def _normalise(row: Signals, least: float) -> None:
     """To unit length; to zero if its squared length is no more than `least`, or is not finite."""
     square = inner(row, row)
-    scale = np.float32(1 / np.sqrt(square) if least < square < np.inf else 0)
+    scale = np.float32(1 / np.sqrt(square) if least + _UNDERFLOW < square < np.inf else 0)
     for t in range(len(row)):
         row[t] = row[t] * scale if scale else 0

@@ -42,6 +42,12 @@ def test_what_is_novel_has_unit_length_or_none():
     np.testing.assert_allclose(weighted, expected, atol=1e-6)
 
 
+def test_a_signal_too_small_for_its_square_has_no_direction():
+    tiny = signals(6, 50) * np.logspace(-18, -23, 6, dtype=np.float32)[:, None]
+    _keep_novel(tiny, np.zeros_like(tiny))
+    assert not tiny.any()
+
+
 def test_several_outputs_become_their_best_blend():
     novel, pull, directions = np.array([unit(row) for row in signals(5, 50)]), signals(50), signals(3, 50)
     novel[4] = novel[3]
