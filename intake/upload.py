@@ -3,7 +3,6 @@
 import gc
 import resource
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from livegraft.intake.batch import Batch, Schema
@@ -11,7 +10,6 @@ from livegraft.intake.convert import Purpose, convert, convert_body
 from livegraft.intake.errors import Refused, TooLarge
 from livegraft.intake.files import Form, read_table
 from livegraft.intake.limits import MAX_READER_BYTES
-from livegraft.intake.preview import preview
 from livegraft.intake.settings import Settings
 from livegraft.intake.summary import summarise
 
@@ -40,14 +38,11 @@ def out_of_memory() -> TooLarge:
     return TooLarge(f"reading the rows takes more than {MAX_READER_BYTES >> 30} GiB of memory; send them in parts")
 
 
-def _or_refusal(reader: Callable[..., Any], *arguments: Any) -> Any:
+def read_or_refusal(body: Any, reader: Callable[..., Any], *arguments: Any) -> Any:
     """To a worker, an exception would be a failure of its own."""
     try:
-        return reader(*arguments)
+        return reader(body, *arguments)
     except Refused as refusal:
         return refusal
     except MemoryError:
         return out_of_memory()
-
-
-read_or_refusal, preview_or_refusal = partial(_or_refusal, read_upload), partial(_or_refusal, preview)

@@ -125,13 +125,11 @@ class History:
 
     @classmethod
     def from_tree(cls, tree: Any, settings: Settings, shelf: Shelf | None) -> "History":
-        """Without a shelf, the tree must hold every part, and is not trusted."""
+        """Without a shelf, the tree must hold every part. `read_export` checks what is in those."""
         parts, corrections = parts_from(tree["parts"]), parts_from(tree["corrections"])
         counts = msgspec.convert({name: tree[name] for name in _COUNTS}, dict[str, Count])
         batches = [*(number for part in parts for number in (part.first_batch, part.last_batch)), tree["last_batch"]]
         require(batches == sorted(batches), "a batch's number")
-        for part in [] if shelf else parts + corrections:
-            part.check()
         legacy = Taught.from_tree(tree["legacy"]) if tree["legacy"] else None
         history = cls(settings, parts, legacy=legacy, shelf=shelf, **counts)  # type: ignore[arg-type]
         history.correct(corrections)

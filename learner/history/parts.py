@@ -3,15 +3,15 @@
 import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from livegraft.intake.errors import Refused
-from livegraft.intake.limits import MAX_COLUMNS
+from livegraft.intake.errors import Refused, TooLarge
+from livegraft.intake.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES
 from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, MARK, OWN_TYPES, joined_frames
 
 # Gives the bytes that were stored under a part's key. Any thread or process may call it.
@@ -20,6 +20,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, lt=2**50)]
 
 # Larger parts compress a little better. Smaller ones take less memory, and the last is rewritten until it is full.
 _MOST_RECORDS, _MOST_CELLS = 1 << 15, 1 << 19
+_CELL_BYTES = 8
 
 
 @dataclass
@@ -46,17 +47,26 @@ class Part:
         numbers = (name for name, kind in frame.schema.items() if kind.is_numeric() and name not in (BATCH, ARRIVAL))
         return joined_frames([frame.cast(dict.fromkeys(numbers, pl.Float64))])
 
-    def check(self) -> None:
-        """For one that comes from an imported file. Its size is checked before it is unpacked."""
+    def rewritten(self) -> tuple["Part", int]:
+        """For one that is not trusted: the same records in bytes that are, and the memory that they unpack to.
+
+        A forged file can take any memory to read, so a server calls this in a process of its own.
+        """
         try:
             scan = pl.scan_parquet(self.stored(None))
             width, count = scan.collect_schema().len(), scan.select(pl.len()).collect().item()
-            is_sound = 0 < count == self.records <= _MOST_RECORDS and width <= 2 * MAX_COLUMNS
-            is_sound = is_sound and _is_sound(self.read(None), self)
+            is_sound = 0 < count == self.records <= _MOST_RECORDS and count * width <= _MOST_CELLS
+            is_sound = is_sound and width <= 2 * MAX_COLUMNS and _is_sound(frame := self.read(None), self)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             is_sound = False
         if not is_sound:
             raise Refused("a part of the history is damaged")
+        texts = (column.str.len_bytes().cast(pl.Int64).sum() for column in frame if column.dtype == pl.String)
+        size = _CELL_BYTES * count * width + int(sum(texts))
+        if size > MAX_UNPACKED_BYTES:
+            raise TooLarge(f"a part of the history unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+        data = _encoded(frame)
+        return replace(self, key=_digest(data), data=data), size
 
 
 def parts_of(frame: pl.DataFrame) -> Iterator[Part]:

@@ -32,8 +32,9 @@ def serve(
     given = {name: value for name, value in locals().items() if value is not None}
 
     from livegraft.service import serve as server
+    from livegraft.service.options import ServeOptions
 
-    server.serve(validated(server.ServeOptions, given))
+    server.serve(validated(ServeOptions, given))
 
 
 def demo(
@@ -41,8 +42,8 @@ def demo(
     seconds: Annotated[float | None, _option("S", "Stop after this long, not at Ctrl-C.")] = None,
 ) -> None:
     """Watch a model adapt to a simulated stream."""
-    from livegraft.service.demo import run_demo
-    from livegraft.service.serve import ServeOptions
+    from livegraft.service.cli.demo import run_demo
+    from livegraft.service.options import ServeOptions
 
     run_demo(validated(ServeOptions, {} if port is None else {"port": port}).port, seconds)
 

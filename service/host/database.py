@@ -31,7 +31,9 @@ PRAGMA user_version = 1;
 COMMIT;
 """
 # Each model is converted when it is first loaded. VACUUM rids the file of rows that 0.1.0 had left in free pages.
+# With auto_vacuum, the file can give the pages of a deleted model back to the disk.
 _FORMAT_2 = """
+PRAGMA auto_vacuum = INCREMENTAL;
 VACUUM;
 BEGIN;
 -- The engine that wrote the journal of a model that has no checkpoint yet.

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 from contextlib import nullcontext, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from livegraft.intake.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
 from livegraft.intake.settings import Settings
 from livegraft.learner.export import read_export
 from livegraft.learner.history.durable import engine_stamp
+from livegraft.learner.history.parts import Part
 from livegraft.learner.model import Model
 from livegraft.learner.warmup import compile_kernels
 from livegraft.service.host.events import Events
@@ -130,7 +132,8 @@ class Host:
     async def import_model(self, name: str, data: bytes) -> HostedModel:
         """A new model from an export file, which need not be trusted."""
         self._require_room_for(name)
-        return await asyncio.shield(self._import(name, await asyncio.to_thread(read_export, data)))
+        model = await asyncio.to_thread(read_export, data, partial(self.readers.run, Part.rewritten))
+        return await asyncio.shield(self._import(name, model))
 
     async def delete(self, name: str) -> None:
         """Removes a model with its history, versions and events."""
@@ -173,17 +176,17 @@ class Host:
         async with self._naming:
             writer = None if name in self._damaged else self.get(name).writer
             key = writer.identity.key if writer else self._damaged[name][0]
-            await self._store.require_writable()
             forget = [("DELETE FROM models WHERE key = ?", (key,)), self.events.forget(name)]
             with writer.retiring() if writer else nullcontext():
-                await self._store.commit([*forget, *forget_versions(key)])
+                await self._store.delete([*forget, *forget_versions(key)])
             self._models.pop(name, None)
             self._damaged.pop(name, None)
         # What is left if this fails goes at the next start.
         with suppress(Unavailable):
             await self._storage.records.discard("model = ?", key)
             await clear_shelf(self._store, key)
-            await self._store.empty_log()
+            await self._store.shrink()
+        await self._store.empty_log()
 
     async def _recover(self, identity: Identity) -> None:
         try:

@@ -1,19 +1,22 @@
-"""The processes that read large uploads.
+"""The processes that read large bodies and compressed files.
 
 In a thread, each pass over the file would keep the interpreter from the event loop for as long as it took.
 """
 
 import asyncio
 import signal
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from livegraft.intake.batch import Schema
+from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.convert import Purpose
 from livegraft.intake.errors import Refused, Unavailable
 from livegraft.intake.files import Form
 from livegraft.intake.settings import Settings
-from livegraft.intake.upload import Read, out_of_memory
+from livegraft.intake.upload import Read, out_of_memory, read_upload
 from livegraft.service.host.workers import Worker, WorkerFailed
+
+T = TypeVar("T")
 
 _READERS = 4
 _READ_SECONDS = 300.0
@@ -32,36 +35,29 @@ class Readers:
         for worker in self.all:
             self._free.put_nowait(worker)
 
-    def read(self, body: bytes, form: Form, settings: Settings, schema: Schema, purpose: Purpose, skip: bool) -> Read:
-        """As `read_upload`. It blocks, so it is not for the event loop."""
-        read: Read = self._call("read_or_refusal", body, (form, settings, schema, purpose, skip))
-        # The host knows by its identity that a schema has not grown.
-        if read[0].schema == schema:
-            read[0].schema = schema
-        return read
+    def run(self, reader: Callable[..., T], body: Any, *arguments: Any) -> T:
+        """Calls a module's function in a process whose memory is limited. It blocks: not for the event loop."""
+        result = asyncio.run_coroutine_threadsafe(self._in_worker(body, (reader, *arguments)), self._loop).result()
+        if isinstance(result, Refused):
+            # A copy, or this frame and the error would keep each other and the body alive.
+            raise type(result)(*result.args)
+        return cast(T, result)
 
-    def preview(self, body: bytes, form: Form, settings: Settings | None) -> dict[str, Any]:
-        """As `intake.preview.preview`. It blocks too."""
-        return dict(self._call("preview_or_refusal", body, (form, settings)))
+    def read(self, body: bytes, form: Form, settings: Settings, schema: Schema, purpose: Purpose, skip: bool) -> Read:
+        batch, inferred = self.run(read_upload, body, form, settings, schema, purpose, skip)
+        return with_own_schema(batch, schema), inferred
 
     async def close(self) -> None:
         for ending in self._endings.values():
             ending.cancel()
         await asyncio.gather(*(worker.close() for worker in self.all))
 
-    def _call(self, function: str, body: bytes, arguments: tuple[Any, ...]) -> Any:
-        result = asyncio.run_coroutine_threadsafe(self._in_worker(function, body, arguments), self._loop).result()
-        if isinstance(result, Refused):
-            # A copy, or this frame and the error would keep each other and the body alive.
-            raise type(result)(*result.args)
-        return result
-
-    async def _in_worker(self, function: str, body: bytes, arguments: tuple[Any, ...]) -> Any:
+    async def _in_worker(self, body: Any, arguments: tuple[Any, ...]) -> Any:
         worker = await self._free.get()
         if ending := self._endings.get(worker):
             ending.cancel()
         try:
-            return await worker.call(f"livegraft.intake.upload:{function}", body, arguments, _READ_SECONDS)
+            return await worker.call("livegraft.intake.upload:read_or_refusal", body, arguments, _READ_SECONDS)
         except WorkerFailed as failure:
             # Polars and the xlsx reader abort when they are denied memory.
             if failure.exit_code == -signal.SIGABRT:
@@ -70,3 +66,10 @@ class Readers:
         finally:
             self._endings[worker] = self._loop.call_later(_IDLE_SECONDS, worker.end)
             self._free.put_nowait(worker)
+
+
+def with_own_schema(batch: Batch, schema: Schema) -> Batch:
+    """For one from a reader, which had a copy. The host knows by its identity that a schema has not grown."""
+    if batch.schema == schema:
+        batch.schema = schema
+    return batch

@@ -92,7 +92,7 @@ class Records:
         # The condition is asked again because a deleted record's id can be given to a new one.
         delete = f"DELETE FROM records WHERE ({condition}) AND id IN (SELECT value FROM json_each(?))"
         for ids in _in_slices(found):
-            await self._store.commit([(delete, (*parameters, str(ids)))])
+            await self._store.delete([(delete, (*parameters, str(ids)))])
         await self.sweep()
 
     async def sweep(self) -> None:
@@ -102,7 +102,7 @@ class Records:
         spared |= self._staging
         for bundle, number in leftovers:
             if bundle not in spared:
-                await self._store.commit([(_DELETE_PIECE, (bundle, number))])
+                await self._store.delete([(_DELETE_PIECE, (bundle, number))])
 
 
 def find(connection: sqlite3.Connection, model: int, kind: str, since: int = 0) -> list[Stored]:

@@ -41,4 +41,4 @@ async def shelve(store: Store, model: int, parts: Iterable[Part]) -> None:
 async def clear_shelf(store: Store, model: int, spared: Collection[str] = ()) -> None:
     for (key,) in await store.query("SELECT key FROM parts WHERE model = ?", model):
         if key not in spared:
-            await store.commit([("DELETE FROM parts WHERE model = ? AND key = ?", (model, key))])
+            await store.delete([("DELETE FROM parts WHERE model = ? AND key = ?", (model, key))])

@@ -14,6 +14,7 @@ import msgspec
 
 from livegraft.intake.errors import Unavailable
 from livegraft.service.host import database
+from livegraft.service.host.reserve import Reserve
 from livegraft.service.host.threads import background_threads
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ Statement = tuple[str, tuple[Any, ...]]
 
 JOURNAL = "journal"
 INSERT_RECORD = "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+# The file shrinks by so many pages a commit, so that other commits do not wait long.
+_SHRUNK_PAGES = 128
 _LOG_TRIES, _LOG_PAUSE = 500, 0.02
 _PROBE: list[Statement] = [
     ("INSERT INTO pieces VALUES (0, 0, zeroblob(1048576))", ()),
@@ -52,7 +55,7 @@ class _Group:
 class Store:
     """Used from the event loop. One thread of its own writes, and another reads.
 
-    After a failed commit every write fails at once, until `require_writable` finds room again.
+    After a failed commit every write fails at once, until `require_writable` finds room again. Only `delete` goes on.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -65,6 +68,9 @@ class Store:
             self._lock.close()
             raise
         self._read_connection = database.connect(self.path)
+        self._reserve = Reserve(folder)
+        with suppress(OSError):
+            self._reserve.fill()
         self._writer = background_threads(1, "store-writer")
         self._reader = background_threads(1, "store-reader")
         self._group = _Group()
@@ -82,6 +88,24 @@ class Store:
         if self._flushing is None:
             self._flushing = loop.create_task(self._flush())
         return done
+
+    async def delete(self, statements: list[Statement]) -> None:
+        """Commits statements that only delete. On a full disk they get the reserve, which no other write does."""
+        try:
+            await self.commit(statements)
+        except Unavailable:
+            await self._with_reserve(lambda: self._write(_Group(statements=statements)))
+
+    async def shrink(self) -> None:
+        """Gives the file's free pages back to the disk, once the write-ahead log is emptied."""
+
+        def vacuum() -> None:
+            # `execute` would stop after the first page.
+            self._connection.executescript(f"PRAGMA incremental_vacuum({_SHRUNK_PAGES})")
+
+        [(free,)] = await self.query("PRAGMA freelist_count")
+        for _ in range(0, free, _SHRUNK_PAGES):
+            await self._with_reserve(vacuum)
 
     def append(self, cursor: JournalEnd, entry: bytes, along: Iterable[Statement] = ()) -> asyncio.Future[None]:
         """Commits a journal entry, and the statements with it."""
@@ -175,6 +199,7 @@ class Store:
         self._writer.shutdown()
         self._read_connection.close()
         self._connection.close()
+        self._reserve.release()
         self._lock.close()
 
     async def _flush(self) -> None:
@@ -218,17 +243,30 @@ class Store:
                 for statement in statements:
                     self._connection.execute(*statement)
 
+    async def _with_reserve(self, write: Callable[[], None]) -> None:
+        def run() -> None:
+            if self.failure is not None:
+                self._reserve.release()
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            write()
+
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._writer, run)
+        except (sqlite3.Error, OSError) as error:
+            raise Unavailable(f"the store cannot be written ({error}); nothing was changed") from error
+
     async def _probe(self) -> None:
         def write() -> None:
             # Emptying the write-ahead log comes first, as it may be what has no room to grow.
             self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            self._reserve.fill()
             self._write(_Group(statements=_PROBE))
 
         try:
             await asyncio.get_running_loop().run_in_executor(self._writer, write)
             logger.warning("The store can be written again")
             self.failure = None
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             self.failure = str(error)
         finally:
             self._probing = None

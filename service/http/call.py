@@ -45,6 +45,8 @@ class Call:
             # It may be deleted while an earlier one is awaited.
             with suppress(NotFound):
                 statuses.append(await hosted.status())
+            # Other requests have turns, as there may be a thousand models.
+            await asyncio.sleep(0)
         return statuses
 
 

@@ -16,7 +16,7 @@ from livegraft.service.http.access import Access
 from livegraft.service.http.connection import SHUTDOWN_GRACE_SECONDS
 from livegraft.service.http.fast_path import FastConnection
 from livegraft.service.http.gateway import Gateway
-from livegraft.service.serve import ServeOptions
+from livegraft.service.options import ServeOptions
 
 logger = logging.getLogger(__name__)
 

@@ -3,12 +3,14 @@
 import math
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from livegraft.intake.batch import Label
+from livegraft.intake.batch import Label, Schema
 from livegraft.intake.cells import shown, text_of
 from livegraft.intake.errors import Refused
+from livegraft.intake.settings import Settings
 from livegraft.intake.table import check_names, check_size
 from livegraft.learner.answers import Answers
 from livegraft.service.http.replies import encode
@@ -16,7 +18,10 @@ from livegraft.service.http.shapes.requests import InputTensor
 
 Column = NDArray[Any] | list[Any]
 
+ANY_ROWS = -1
 _LENGTH_BYTES = 4
+# Encoding holds the interpreter, so a long tensor is encoded this many values at a time.
+_ENCODED_AT_ONCE = 8192
 _DTYPES = {
     "BOOL": "?",
     **{f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
@@ -74,7 +79,12 @@ def _texts(data: memoryview, rows: int) -> list[str]:
     return texts
 
 
-def describe_outputs(classes: tuple[Label, ...] | None, rows: int) -> list[dict[str, Any]]:
+def outputs_of_model(settings: Settings, schema: Schema) -> list[dict[str, Any]]:
+    has_classes = (schema.task or settings.task) == "classification"
+    return _describe_outputs(schema.classes if has_classes else None, ANY_ROWS)
+
+
+def _describe_outputs(classes: tuple[Label, ...] | None, rows: int) -> list[dict[str, Any]]:
     if classes is None:
         return [{"name": name, "datatype": "FP64", "shape": [rows]} for name in ("value", "lower", "upper")]
     # A parameter must be a single value.
@@ -87,9 +97,15 @@ def describe_outputs(classes: tuple[Label, ...] | None, rows: int) -> list[dict[
 
 def outputs(answers: Answers) -> list[dict[str, Any]]:
     table, classes = answers.table, answers.classes
-    data = table.T.tolist() if classes is None else [_likeliest(table, classes), table.ravel().tolist()]
-    described = describe_outputs(classes, len(table))
-    return [tensor | {"data": values} for tensor, values in zip(described, data, strict=True)]
+    data: list[Column] = [*table.T] if classes is None else [_likeliest(table, classes), table.ravel()]
+    described = _describe_outputs(classes, len(table))
+    return [tensor | {"data": _encoded(values)} for tensor, values in zip(described, data, strict=True)]
+
+
+def _encoded(values: Column) -> msgspec.Raw:
+    starts = range(0, len(values), _ENCODED_AT_ONCE)
+    listed = b",".join(encode(values[start : start + _ENCODED_AT_ONCE])[1:-1] for start in starts)
+    return msgspec.Raw(b"".join((b"[", listed, b"]")))
 
 
 def _likeliest(table: NDArray[np.float64], classes: tuple[Label, ...]) -> list[Any]:

@@ -1,7 +1,8 @@
 """The rows in a request's body, whatever its form."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.convert import Purpose, convert_at_once
@@ -9,9 +10,13 @@ from livegraft.intake.files import Form, form_of_content_type
 from livegraft.intake.preview import preview
 from livegraft.intake.settings import Settings
 from livegraft.intake.upload import read_upload
+from livegraft.service.host.hosted import HostedModel
 from livegraft.service.host.incoming import INLINE_BYTES, Rows, unless_grown
+from livegraft.service.host.readers import with_own_schema
 from livegraft.service.http.bodies import SHORT_BYTES
 from livegraft.service.http.call import Call
+
+Fields = TypeVar("Fields")
 
 # What curl, fetch and others call a body when they are not told.
 _UNSTATED = (b"", b"text/plain", b"application/x-www-form-urlencoded")
@@ -37,8 +42,9 @@ class Upload:
         return batch
 
     def preview(self, settings: Settings | None) -> dict[str, Any]:
-        look = preview if self.size < SHORT_BYTES else self._call.host.readers.preview
-        return look(self._call.body, self.form, settings)
+        if self.size < SHORT_BYTES:
+            return preview(self._call.body, self.form, settings)
+        return self._call.host.readers.run(preview, self._call.body, self.form, settings)
 
     def readied(self, settings: Settings, schema: Schema) -> tuple[Rows, int]:
         """The rows, and the size that is left to convert: none if a thread would have cost more than the work."""
@@ -47,6 +53,27 @@ class Upload:
             if batch is not None:
                 return unless_grown(batch, schema, self.convert), 0
         return self.convert, self.size
+
+
+async def read_envelope(
+    call: Call, hosted: HostedModel, reader: Callable[..., tuple[Fields, Batch | None]], *arguments: Any
+) -> tuple[Fields, Rows | None]:
+    """For a reader of `envelopes.py`: the body's other fields, and its rows if it has any."""
+
+    def read(settings: Settings, schema: Schema) -> tuple[Fields, Batch | None]:
+        if len(call.body) < SHORT_BYTES:
+            return reader(call.body, settings, schema, *arguments)
+        fields, batch = call.host.readers.run(reader, call.body, settings, schema, *arguments)
+        return fields, None if batch is None else with_own_schema(batch, schema)
+
+    def read_again(settings: Settings, schema: Schema) -> Batch:
+        _, batch = read(settings, schema)
+        assert batch is not None
+        return batch
+
+    settings, schema = hosted.settings, hosted.schema
+    fields, batch = await call.read(lambda _: read(settings, schema))
+    return fields, None if batch is None else unless_grown(batch, schema, read_again)
 
 
 @lru_cache(maxsize=64)

@@ -10,19 +10,17 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from livegraft.intake.cells import text_of
-from livegraft.intake.convert import convert_json
 from livegraft.intake.errors import Refused
-from livegraft.intake.json_rows import decode_json
 from livegraft.intake.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
 from livegraft.learner.answers import for_encoding
 from livegraft.learner.replies import forecast_json, predictions_json
 from livegraft.service.host.incoming import Rows
 from livegraft.service.http.call import Call, Called, Hosted, Name
+from livegraft.service.http.envelopes import read_forecast
 from livegraft.service.http.openapi import gives_text, takes
 from livegraft.service.http.replies import JsonReply, encode
 from livegraft.service.http.shapes import replies, requests
-from livegraft.service.http.uploads import Upload
-from livegraft.service.http.validation import checked
+from livegraft.service.http.uploads import Upload, read_envelope
 from livegraft.service.predictions_csv import write_predictions
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Rows"])
@@ -84,7 +82,7 @@ async def forecast(call: Called, hosted: Hosted, query: Annotated[requests.Forec
     wanted = requests.Forecast()
     # A larger body can only be rows, which are read a piece at a time.
     if upload.form == "json" and upload.size <= MAX_COMMAND_BYTES:
-        wanted, rows = await call.read(_forecast_request)
+        wanted, rows = await read_envelope(call, hosted, read_forecast)
     streams = None if wanted.streams is None else [text_of(stream) for stream in wanted.streams]
     fill = "last" in (wanted.fill, query.fill)
     version, found, reasons = await hosted.forecast(wanted.steps, streams, rows, fill, query.asked, query.explain)
@@ -102,16 +100,6 @@ async def _idempotency_key(call: Call) -> str:
         raise Refused(f"an Idempotency-Key may have {MAX_KEY_LENGTH} characters")
     # A key that comes again with other rows must not make them vanish.
     return f"{key}:{await call.read(zlib.crc32)}"
-
-
-def _forecast_request(body: bytes) -> tuple[requests.Forecast, Rows | None]:
-    sent = decode_json(body)
-    wanted = checked(requests.Forecast, {"rows": sent} if isinstance(sent, list) else sent)
-    if (rows := wanted.rows) is None:
-        if wanted.steps is None:
-            raise Refused("a forecast needs 'steps', or 'rows' with the future inputs")
-        return wanted, None
-    return wanted, lambda settings, schema: convert_json(rows, settings, schema, "forecast")
 
 
 async def _long_reply(version: int, rows: int, predictions: Callable[[slice], list[Any]]) -> JsonReply:

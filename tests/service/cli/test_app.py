@@ -12,7 +12,7 @@ from livegraft.intake.settings import Settings
 from livegraft.service.cli import local
 from livegraft.service.cli.app import app
 from livegraft.service.cli.setting_options import _given_settings
-from livegraft.service.serve import ServeOptions
+from livegraft.service.options import ServeOptions
 
 
 @pytest.mark.parametrize(

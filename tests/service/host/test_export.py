@@ -1,17 +1,22 @@
 import pickle
 import random
 import struct
+import tracemalloc
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from benchmarks.reliability import PROBE, SPECS
-from livegraft.intake.errors import Conflict, Refused
+from livegraft.intake.errors import Conflict, Refused, TooLarge
 from livegraft.intake.settings import Settings
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.export import read_export, write_export
-from tests.service.host.driving import converter, crash_image, learn, predict, some_rows
+from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, stored_name
+from livegraft.learner.history.parts import Part, parts_of, parts_tree
+from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, taught
 
 pytestmark = pytest.mark.anyio
 
@@ -57,6 +62,40 @@ async def test_other_files_are_refused_by_cause(host, hosted):
         with pytest.raises(Refused, match=cause):
             await host.import_model("copy", data)
     assert [each.name for each in host.models()] == ["m"]
+
+
+async def test_an_export_takes_no_second_copy_of_the_model(host):
+    hosted = await taught(host, 30_000, "large")
+    await hosted.writer.checkpoint()
+    tracemalloc.start()
+    try:
+        size = sum(map(len, await hosted.export()))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < size
+
+
+def part_of_text(text, records):
+    """A sound part, which is small however much its records repeat."""
+    own = {BATCH: 1, ARRIVAL: 0, IS_LATE: False, stored_name("note"): text}
+    (part,) = parts_of(pl.DataFrame(own)[[0] * records])
+    return part
+
+
+async def test_a_history_that_unpacks_past_its_limits_is_refused_without_being_read_in_the_server(
+    host, hosted, monkeypatch
+):
+    good, small, bomb = hosted.writer.model.exported(), part_of_text("a", 32_768), part_of_text("a" * 9000, 32_768)
+    assert len(bomb.data) < 20_000
+    monkeypatch.setattr(Part, "read", lambda *_: pytest.fail("it was read in this process"))
+    for forged, cause in [
+        ({"parts": parts_tree([bomb])}, "unpacks to more than 256 MiB"),
+        ({"parts": parts_tree([replace(small, records=10**9)])}, "more than 100,000,000 rows"),
+        ({"corrections": parts_tree([part_of_text("a" * 5000, 32_768)] * 2)}, "too many corrections"),
+    ]:
+        with pytest.raises(TooLarge, match=cause):
+            await host.import_model("copy", b"".join(write_export(good | {"history": good["history"] | forged})))
 
 
 def places(tree):

@@ -2,10 +2,11 @@ import asyncio
 
 import pytest
 
-from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge
+from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
 from livegraft.intake.settings import Settings
 from livegraft.service.host import host as module
-from tests.service.host.driving import crash_image, learn, some_rows, taught
+from livegraft.service.host.reserve import RESERVE_BYTES
+from tests.service.host.driving import crash_image, learn, predict, some_rows, taught
 
 pytestmark = pytest.mark.anyio
 
@@ -53,3 +54,35 @@ async def test_a_delete_stops_an_upload_and_leaves_nothing(host):
     for table in ("models", "records", "pieces", "versions", "subnets", "events"):
         assert await host._store.query(f"SELECT count(*) FROM {table}") == [(0,)], table
     assert (await (await taught(host, 5)).status())["rows_learned"] == 5
+
+
+async def test_a_delete_on_a_full_disk_frees_space(host, open_host):
+    large, small, store = await taught(host, 20_000), await taught(host, name="small"), host._store
+    await large.writer.checkpoint()
+    await store.empty_log()
+    size, [(pages,)] = store.path.stat().st_size, await store.query("PRAGMA page_count")
+    assert store._reserve.path.stat().st_size == RESERVE_BYTES
+    store._connection.execute(f"PRAGMA max_page_count = {pages}")
+    with pytest.raises(Unavailable, match="full"):
+        await learn(small, some_rows(1, 50_000))
+
+    await host.delete("m")
+    assert not store._reserve.path.exists()
+    assert store.path.stat().st_size < size / 2
+    await learn(small, some_rows(1, 10))
+    assert store._reserve.path.stat().st_size == RESERVE_BYTES
+    restarted = await open_host(crash_image(host))
+    assert [(await each.status())["rows_learned"] for each in restarted.models()] == [310]
+
+
+async def test_a_shutdown_checkpoints_every_changed_model(host, open_host, monkeypatch):
+    # How long they take is for the benchmark to say.
+    monkeypatch.setattr(module, "_LAST_CHECKPOINT_SECONDS", 240)
+    models = await asyncio.gather(*(taught(host, 3, f"m{number:02}") for number in range(100)))
+    before = [await predict(each) for each in models]
+    await host.close()
+    restarted = await open_host()
+    query = "SELECT count(DISTINCT model) FROM records WHERE kind = 'checkpoint'"
+    assert await restarted._store.query(query) == [(100,)]
+    assert not any(each.writer.journal.has_news for each in restarted.models())
+    assert [await predict(each) for each in restarted.models()] == before

@@ -19,7 +19,8 @@ from livegraft import Client, LivegraftError, Model
 from livegraft.intake.errors import Refused
 from livegraft.service import plain_words
 from livegraft.service.cli.terminal import COMPILING, note, progress, say, say_all
-from livegraft.service.serve import ServeOptions, serve
+from livegraft.service.options import ServeOptions
+from livegraft.service.serve import serve
 
 ROWS_PER_RULE = 6_000
 ROWS_PER_SECOND = 500
