@@ -102,10 +102,7 @@ export function plot(id, traces, { xaxis, yaxis, empty = "No labelled rows yet",
     xaxis: { ...axis, showgrid: false, spikethickness: 1, spikecolor: TINTS.baseline, ...xaxis },
     yaxis: { ...axis, exponentformat: "SI", hoverformat: ".4~g", ...yaxis },
   };
-  // Plotly misplaces an axis that changes its type or its visibility.
-  const kind = String([xaxis.type, isEmpty]);
-  if (chart.dataset.kind !== kind) Plotly.purge(chart);
-  chart.dataset.kind = kind;
-  Plotly.react(chart, traces, { ...common, ...layout }, { displayModeBar: false }).then(makeScalable);
+  // Afresh, since `react` can misplace the title of an axis.
+  Plotly.newPlot(chart, traces, { ...common, ...layout }, { displayModeBar: false }).then(makeScalable);
   resizer.observe(chart);
 }

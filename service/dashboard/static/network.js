@@ -104,7 +104,10 @@ export function drawNetwork(subject, network, target) {
   const cards = new Map(subnets.map((subnet) => [subnet.id, update(cardOf(subnet), subnet)]));
   shown = { subject, version: network.version, subnets, cards, inputs: inputNodes(subnets) };
   const items = [...cards.values()];
-  if (items.length !== $("subnets").children.length || items.some((card, at) => card !== $("subnets").children[at])) {
+  if (
+    items.length !== $("subnets").children.length ||
+    items.some((card, at) => card !== $("subnets").children[at])
+  ) {
     $("subnets").replaceChildren(...items);
   }
   $("inputs").replaceChildren(...new Set(shown.inputs.values()));

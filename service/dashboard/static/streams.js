@@ -19,7 +19,7 @@ export function drawStreams({ by_stream, streams, streams_found, stream, task })
   showValue($("search"), address().get("search") ?? "");
   const found = streams_found < streams ? `${whole(streams_found)} of ` : "";
   const cut = by_stream.length < streams_found ? `; the first ${by_stream.length} are shown` : "";
-  $("streams-note").textContent = `${found}${count(streams, "stream")}, largest error first${cut}`;
+  $("streams-note").textContent = `${found}${count(streams, "stream")}, by their error one row ahead${cut}`;
   const hits = task === "classification" ? "Accuracy" : "Coverage";
   const link = (name) => html("a", { href: linkTo({ stream: name }), "aria-current": name === stream }, name);
   fillTable(

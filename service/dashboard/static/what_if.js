@@ -46,7 +46,10 @@ function drawAnswer({ value, lower, upper, probabilities }, target) {
   if (value == null)
     return fill($("answer"), [html("p", {}, "There is none until a label has been learned.")]);
   const [figure, note] = probabilities
-    ? [String(value), `with a probability of ${percent(probabilities[value], 1)}`]
+    ? [
+        String(value),
+        `with a probability of ${probabilities[value] > 0.999 ? "over 99.9%" : percent(probabilities[value], 1)}`,
+      ]
     : [number(value, 4), `between ${number(lower, 4)} and ${number(upper, 4)}, nine times in ten`];
   fill($("answer"), [html("small", {}, target), html("b", {}, figure), html("p", {}, note)]);
 }

@@ -177,6 +177,16 @@ def test_a_batch_is_added_and_undone_and_its_odd_row_is_listed(page, create, vis
     assert model.status()["rows_learned"] == 200
 
 
+def test_a_forecast_follows_a_file_of_future_inputs(page, create, visit):
+    create(time="day").learn(days(200))
+    visit("tab=forecast")
+    expect(page.locator("#forecast-note")).to_contain_text("The inputs keep their last values: x")
+    file = {"name": "plan.csv", "mimeType": "", "buffer": b"day,x\n2024-07-19,0\n2024-07-20,1\n"}
+    page.get_by_label("File of future inputs").set_input_files(file)
+    expect(page.locator("#forecast-note")).to_contain_text("from plan.csv")
+    assert chart(page, "fan")["forecast"]["y"] == pytest.approx([0.5, 3.5], abs=0.4)
+
+
 def test_a_model_that_has_gone_is_not_replaced_by_another(page, server, create, visit, name):
     other = Client(server.url).create(f"a-{name}", target="y")
     model = create()
