@@ -1,9 +1,11 @@
 """The servers that serving.py compares with, each with a trivial model and set up for speed.
 
-Run in the peers' own environment: python serving_peers.py NAME PORT
+Run in the peers' own environment: python serving_peers.py NAME PORT [FOLDER]
 """
 
+import json
 import sys
+from pathlib import Path
 
 import uvicorn
 import uvloop
@@ -45,6 +47,31 @@ def fastapi_river(port):
     run_uvicorn(app, port)
 
 
+def fastapi_lightgbm(port, folder):
+    """The one with a real model, for tables.py. It builds its array by hand, which is quicker than a frame."""
+    import lightgbm
+    import numpy as np
+    from fastapi import FastAPI
+    from pydantic import BaseModel
+
+    class Rows(BaseModel):
+        rows: list[dict[str, float | str | None]]
+
+    class Predictions(BaseModel):
+        predictions: list[float]
+
+    app, model = FastAPI(), lightgbm.Booster(model_file=Path(folder, "model.txt"))
+    columns = json.loads(Path(folder, "columns.json").read_text())
+    codes = {name: values and {value: code for code, value in enumerate(values)} for name, values in columns.items()}
+
+    @app.post("/predict")
+    async def predict(body: Rows) -> Predictions:
+        rows = [[own.get(row[name]) if own else row[name] for name, own in codes.items()] for row in body.rows]
+        return Predictions(predictions=model.predict(np.array(rows, float), num_threads=1).tolist())
+
+    run_uvicorn(app, port)
+
+
 def mlserver(port):
     from mlserver import MLModel, MLServer, ModelSettings, Settings
     from mlserver.codecs import NumpyCodec
@@ -75,4 +102,5 @@ def run_uvicorn(app, port):
 
 if __name__ == "__main__":
     servers = {"bare uvicorn": bare_uvicorn, "FastAPI + River": fastapi_river, "MLServer": mlserver}
-    servers[sys.argv[1]](int(sys.argv[2]))
+    servers["FastAPI + LightGBM"] = fastapi_lightgbm
+    servers[sys.argv[1]](int(sys.argv[2]), *sys.argv[3:])

@@ -1,6 +1,6 @@
 """The `stack` module: tables of ids, boosted trees and networks, fitted together to a model's whole history.
 
-`builder/stacks.py` lays out its weights. They hold an answer for each of the newest rows that were fitted, given by
+`stack_layout.py` lays out its weights. They hold an answer for each of the newest rows that were fitted, given by
 members that never saw the row. So a replay of those rows shows an honest error, and costs almost nothing.
 
 A feature, a margin or a unit is a line of the work area: one number, or one for each column of a block.
@@ -21,7 +21,7 @@ from livegraft.builder.kinds.ensembles import (
     walk_trees_block,
     work_area,
 )
-from livegraft.builder.stacks import (
+from livegraft.builder.kinds.stack_layout import (
     MAX_FEATURES,
     MAX_OUTPUTS,
     MIXER,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from livegraft.builder.compiled import Signals
-from livegraft.builder.stacks import NONE, Grove
-from livegraft.evolver.stacking.sample import Amount, Sample
+from livegraft.builder.kinds.stack_layout import NONE, Grove
+from livegraft.evolver.proposers.stacking.sample import Amount, Sample
 
 _COMMON = {
     "verbose": -1,
@@ -19,8 +19,10 @@ _COMMON = {
 _SAMPLED = {"feature_fraction": 0.5, "bagging_fraction": 0.6, "bagging_freq": 4}
 # A rare class has almost no curvature, and would get leaves without limit.
 _MAX_LEAF = 2.0
+# The rows' worth of curvature by which a leaf is shrunk, and its fewest rows. With more, real extremes are missed.
+_RIDGE, _LEAF_ROWS = 4.0, 5
 # Growth ends when so many full steps' worth of trees have not taken this share off the loss.
-_PATIENCE, _LEAST_GAIN, _JUDGED_EVERY = 2.5, 1e-4, 4
+_PATIENCE, _LEAST_GAIN, _JUDGED_EVERY = 4.0, 1e-4, 4
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,6 @@ class Growth:
     leaves: int
     rate: float
     most_trees: int
-    # The rows' worth of curvature by which each leaf is shrunk, and the fewest rows that it may have.
-    ridge: float = 10.0
-    leaf_rows: int = 10
 
 
 class Booster:
@@ -90,8 +89,8 @@ class Booster:
             loss = {"objective": "binary", "max_delta_step": _MAX_LEAF}
         else:
             loss = {"objective": "multiclass", "num_class": self._sample.outputs, "max_delta_step": _MAX_LEAF}
-        shape = {"max_depth": growth.depth, "num_leaves": growth.leaves, "min_data_in_leaf": growth.leaf_rows}
-        pace = {"learning_rate": growth.rate, "lambda_l2": growth.ridge * family.peak_curvature}
+        shape = {"max_depth": growth.depth, "num_leaves": growth.leaves, "min_data_in_leaf": _LEAF_ROWS}
+        pace = {"learning_rate": growth.rate, "lambda_l2": _RIDGE * family.peak_curvature}
         return _COMMON | _SAMPLED | loss | shape | pace | {"seed": seed}
 
 

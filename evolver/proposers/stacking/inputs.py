@@ -10,9 +10,9 @@ from livegraft.builder.kinds.stack import STACK
 from livegraft.builder.spec import parse, word
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.proposers.find import Evidence
+from livegraft.evolver.proposers.stacking.effects import FEW_VALUES
+from livegraft.evolver.proposers.stacking.sample import Role
 from livegraft.evolver.proposers.training import ensemble_inputs, visits
-from livegraft.evolver.stacking.effects import FEW_VALUES
-from livegraft.evolver.stacking.sample import Role
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Window
 

@@ -14,12 +14,18 @@ from livegraft.evolver.window import Rows
 ALWAYS = -1
 
 
+def generator(*keys: int) -> np.random.Generator:
+    """Not from a plain seed: rows that were simulated or shuffled with the same one would line up with the folds."""
+    return np.random.default_rng([0x57AC, *keys])
+
+
 class Role(Enum):
     """Of an input."""
 
     NUMBER, CATEGORY = "number", "category"
-    # A whole number, read as a category. It counts only where its values show effects of their own.
+    # The input before it, a whole number, as a category. It counts only where its values have effects of their own.
     WHOLE = "whole"
+    UNUSED = "unused"
 
 
 class Amount(Number):
@@ -62,6 +68,19 @@ class Sample:
     def held_out(self) -> Rows:
         return np.flatnonzero(self.folds != ALWAYS)
 
+    @cached_property
+    def effective_rows(self) -> float:
+        return effective_rows(self.family, self.targets)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the labels differ, and each member has rows with weight to learn from and to be judged by."""
+        splits = (rows for member in range(self.members) for rows in self.split(member))
+        is_whole = self.family.takes_scalars or self.outputs > 2
+        return (
+            is_whole and bool(np.ptp(self.targets, axis=0).any()) and all(self.weights[rows].any() for rows in splits)
+        )
+
     def inputs(self, role: Role) -> list[int]:
         return [index for index, own in enumerate(self.roles) if own == role]
 
@@ -74,3 +93,11 @@ class Sample:
         means = self.family.mean(margins + self.offsets[rows])
         weights = self.weights[rows].astype(np.float64)
         return float(weights @ self.family.fit_losses(self.targets[rows], means) / (weights.sum() + 1e-30))
+
+
+def effective_rows(family: Family, targets: Signals) -> float:
+    """How many rows of even classes would teach as much. Where a class is rare, that is far fewer."""
+    if family.is_number:
+        return len(targets)
+    shares = targets.mean(axis=0, dtype=np.float64)
+    return float(len(targets) * min(4 * (shares * (1 - shares)).sum(), 1))
