@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livegraft.intake.batch import Batch, joined
+from livegraft.intake.errors import Conflict
 from livegraft.intake.settings import Settings
 from livegraft.learner.history.corrections import IS_BARE, place_of
 from livegraft.learner.history.frames import (
@@ -24,7 +25,7 @@ from livegraft.learner.history.kept import History
 from livegraft.learner.history.parts import Part, parts_of
 
 Hashes = NDArray[np.uint64]
-_KEY, _OLD = "key", "old "
+_KEY, _CONTENT, _OLD = "key", "content", "old "
 
 
 class Matches(NamedTuple):
@@ -47,29 +48,40 @@ class Matcher:
         sent = frame_of(batch, settings, np.zeros(len(batch), np.bool_), arrival)
         is_bare = np.zeros(len(batch)) if batch.label_only is None else batch.label_only.astype(float)
         sent = sent.with_columns(pl.Series(IS_BARE, is_bare), _key(settings, by_id=True))
-        both = sent.join(self._known(history, sent[_KEY].drop_nulls()), on=_KEY, how="left", maintain_order="left")
+        known = self._known(history, sent[_KEY].drop_nulls())
+        newest = known.unique(_KEY, keep="last").rename(lambda name: name if name == _KEY else _OLD + name)
+        both = sent.join(newest, on=_KEY, how="left", maintain_order="left")
         both = both.with_columns(pl.coalesce(ID, _OLD + ID), pl.col(_OLD + IS_LATE).alias(IS_LATE))
         is_known = both[IS_LATE].is_not_null().to_numpy() & ~is_first_label
         differs = is_known & both.select(_differs(both, sent, history)).to_series().to_numpy()
+        if differs.any():
+            is_ambiguous, is_kept = _ambiguous_and_kept(sent, known)
+            if (unclear := np.flatnonzero(differs & is_ambiguous & ~is_kept)).size:
+                raise Conflict(
+                    f"row {batch.numbers[unclear[0]]}: several different rows have its "
+                    f"{'time' if sent[ID][int(unclear[0])] is None else '_id'}, so it is unclear which it replaces; "
+                    "forget them, and send them again"
+                )
+            differs = differs & ~is_ambiguous
         corrections = list(parts_of(both.filter(differs).select(sent.columns).drop(_KEY)))
         rest = _some(batch, np.flatnonzero(~is_known))
         return Matches(rest, corrections, int(differs.sum()), int((is_known & ~differs).sum()))
 
     def _known(self, history: History, keys: pl.Series) -> pl.DataFrame:
-        """For each key that the history has: its newest row, with the label that has come for it."""
+        """The rows of each key that the history has, oldest first, with the labels that have come for them."""
         settings = history.settings
         rows = self._records(history, keys).filter(~pl.col(IS_LATE))
         by_id = rows.drop_nulls(ID).with_columns(_key(settings, by_id=True))
         late = self._records(history, by_id[_KEY]).filter(IS_LATE)
         by_place = rows.drop_nulls(TIME).with_columns(_key(settings, by_id=False))
-        known = pl.concat([by_id, by_place]).unique(_KEY, keep="last")
+        known = pl.concat([by_id, by_place])
         if len(late):
             target = stored_name(settings.target)
             labels = late.unique(ID, keep="last").select(ID, pl.col(target).alias("late"))
-            known = joined_frames([known, late.clear()]).join(labels, on=ID, how="left")
+            known = joined_frames([known, late.clear()]).join(labels, on=ID, how="left", maintain_order="left")
             is_late = pl.col(target).is_null() & pl.col("late").is_not_null()
             known = known.with_columns(pl.coalesce(target, "late"), is_late.alias(IS_LATE)).drop("late")
-        return known.rename(lambda name: name if name == _KEY else _OLD + name)
+        return known
 
     def _records(self, history: History, keys: pl.Series) -> pl.DataFrame:
         settings, wanted = history.settings, keys.to_numpy()
@@ -91,6 +103,21 @@ def _key(settings: Settings, by_id: bool) -> pl.Expr:
     """A hash of the place, or of the id if that is asked for and there is one. Null if there is neither."""
     place = pl.when(pl.col(TIME).is_not_null()).then(pl.struct(place_of(settings)).hash())
     return (pl.when(pl.col(ID).is_not_null()).then(pl.col(ID).hash()).otherwise(place) if by_id else place).alias(_KEY)
+
+
+def _ambiguous_and_kept(sent: pl.DataFrame, known: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """For each sent row: whether different rows share its key, and whether the history has it just as it is.
+
+    The sales of one date share a key, and so do the rows of the hour that repeats when the clocks go back.
+    """
+    content = pl.struct(_KEY, TIME, *user_columns(sent.drop(IS_BARE))).hash().alias(_CONTENT)
+    rows = joined_frames([known, sent]).select(_KEY, ID, content)
+    old, new = rows[: len(known)], rows[len(known) :]
+    is_shared = pl.col(_CONTENT).n_unique().over(_KEY) > 1
+    # Of several sent rows with one `_id`, the last is meant.
+    shared = pl.concat([old.filter(is_shared), new.filter(is_shared, pl.col(ID).is_null())])[_KEY]
+    is_ambiguous = new[_KEY].is_in(shared.implode()).fill_null(False)
+    return is_ambiguous.to_numpy(), new[_CONTENT].is_in(old[_CONTENT].implode()).to_numpy()
 
 
 def _some(batch: Batch, rows: NDArray[np.intp]) -> Batch:

@@ -153,6 +153,27 @@ def test_a_correction_can_be_taken_back_before_it_is_learned():
 
 
 @pytest.mark.parametrize(
+    ("settings", "key"),
+    [({"time": "t"}, lambda n: {}), ({"label_window": 5}, lambda n: {"_id": n % 20})],
+    ids=["time", "id"],
+)
+def test_rows_that_share_a_key_never_take_each_others_place(settings, key):
+    model, rows = new_model(**settings), [row | key(n) for n, row in enumerate(rows_of(0, 60))]
+    learn(model, rows)
+    assert replace(model, rows) == (0, 60, 0)
+    with pytest.raises(Conflict, match="row 2: several different rows"):
+        replace(model, [rows[0], rows[1] | {"y": 99}])
+    assert table_of(model)["y"].to_list() == [row["y"] for row in rows]
+
+
+def test_a_second_row_of_one_time_does_not_pass_for_a_correction_of_the_first():
+    model, rows = new_model(time="t"), rows_of(0, 2)
+    learn(model, rows[:1])
+    with pytest.raises(Conflict, match="row 2: several different rows have its time"):
+        replace(model, rows)
+
+
+@pytest.mark.parametrize(
     "changes",
     [
         {"columns": {"b": "ignore"}},
