@@ -102,7 +102,8 @@ def batch_of(frame: pl.DataFrame, settings: Settings, schema: Schema, former: Sc
 
 def _cells(frame: pl.DataFrame, settings: Settings, former: Schema) -> tuple[dict[str, Any], dict[str, Numbers]]:
     """The user's columns, and the codes of their unnamed values."""
-    cells: dict[str, Any] = {name: [None] * len(frame) for name in (settings.target, settings.stream) if name}
+    required = settings.target, settings.stream, settings.weight
+    cells: dict[str, Any] = {name: [None] * len(frame) for name in required if name}
     unnamed = {}
     for column in frame.select(user_columns(frame)):
         name = column.name.removeprefix(MARK)

@@ -115,8 +115,8 @@ class KeptRows:
                     yield self._with_labels(rows, late) if len(late) else rows
 
     def _with_labels(self, rows: pl.DataFrame, late: pl.DataFrame) -> pl.DataFrame:
-        brought = [stored_name(self.settings.target), *(stored_name(c.name) for c in self.schema.columns if c.is_past)]
-        brought = [name for name in brought if name in late]
+        names = self.settings.target, self.settings.weight, *(c.name for c in self.schema.columns if c.is_past)
+        brought = [stored_name(name) for name in names if name and stored_name(name) in late]
         waits = pl.col(POSITION + " late") - pl.col(POSITION)
         pairs = rows.select(ID, POSITION).join(late.select(ID, POSITION, *brought), on=ID, suffix=" late")
         labels = pairs.filter(waits.is_between(1, self.label_window + 1)).unique(POSITION).select(POSITION, *brought)

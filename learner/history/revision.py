@@ -44,7 +44,8 @@ def check_allowed(old: Settings, new: Settings, schema: Schema) -> None:
         if key in changed:
             raise Conflict(f"{key} cannot change, as the rows' times have been read; forget the rows first")
     kept = {*old.reserved, *(column.name for column in schema.columns)}
-    for job, name in (("target", new.target), ("stream", new.stream), *(("time", name) for name in new.time)):
+    jobs = ("target", new.target), ("stream", new.stream), ("weight", new.weight)
+    for job, name in (*jobs, *(("time", name) for name in new.time)):
         if name and name not in kept:
             raise Conflict(f"the history has no column {shown(name)} to be the {job}")
 

@@ -118,6 +118,16 @@ def test_forgetting_a_batch_of_labels_makes_their_rows_await_again():
     assert (model.status()["pending"], learn(model, labels_of(late)).learned) == (10, 10)
 
 
+def test_weights_may_come_only_with_late_labels():
+    model, late = new_model(weight="w"), rows_of(60, 62, ids=True)
+    for start in range(0, 60, 20):
+        learn(model, rows_of(start, start + 20))
+    assert forgetting(model, batches=(1,)).rows == 40
+    predict(model, without(late, "y"))
+    learn(model, [row | {"w": 5} for row in labels_of(late)])
+    assert table_of(forgetting(model, batches=(1,)))["w"].to_list() == [None] * 40 + [5, 5]
+
+
 def test_forgetting_everything_lets_the_task_be_another():
     model = new_model()
     learn(model, rows_of(0, 100))
@@ -199,6 +209,7 @@ def test_settings_that_the_rows_do_not_allow_are_refused():
     for changes, error in [
         ({"time": "a"}, Conflict),
         ({"stream": "z"}, Conflict),
+        ({"weight": "z"}, Conflict),
         ({"columns": {"kind": "number"}}, Refused),
     ]:
         with pytest.raises(error):
