@@ -7,6 +7,7 @@ import pytest
 from livegraft.builder.subnet import Subnet
 from livegraft.intake.errors import Conflict, Refused
 from livegraft.intake.settings import Settings
+from livegraft.learner import swaps
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.history.durable import Durable
 from livegraft.learner.history.forgetting import Selection
@@ -235,6 +236,14 @@ def test_what_evolved_on_forgotten_rows_goes_and_no_rollback_brings_a_fit_back(s
     version, model = model.version, forgetting(model, **selection)
     assert [name for name, spec in found.items() if spec in specs(model)] == left.split()
     assert [subnet.spec for subnet in model.plan_rollback(evolved, version)().subnets][-2:] == ["y[3]", "y[5]"]
+
+
+def test_a_fit_that_the_guard_brought_back_goes_with_forgotten_rows():
+    model, fit = new_model(**FLEET), Subnet('x["a"] x["b"] nearest[2,16,1,0.5]')
+    learn(model, rows_of(0, 300, ids=True))
+    swaps.commit(model.track, model.lineage, model.graft(model.plan_rollback([*model.subnets, fit])()))
+    assert fit in relearned(model, Revision(model.settings)).subnets
+    assert fit not in forgetting(model, ids=("r7",)).subnets
 
 
 def test_the_base_subnets_come_back_when_a_fit_that_replaced_them_goes():
