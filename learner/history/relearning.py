@@ -34,6 +34,7 @@ from livegraft.learner.history.revision import (
     is_fit,
     is_same_label,
 )
+from livegraft.learner.history.taught import Taught
 from livegraft.learner.model import Model
 
 # After so many records a model's own scales have settled, and can be compared with its elder's.
@@ -157,6 +158,9 @@ class Relearning:
                 subnets = base + chosen
             swap_to(self.model, subnets, legacy.scales(self.model.track.current_scales(), is_trusted=True))
             legacy.fill(self.model.track.engine)
+            if not self._has_same_settings:
+                # Or the scales and tables of a column that is now ignored would stay in the store.
+                self._legacy = Taught.of(self.model.track.engine, legacy.batch, is_whole=True)
         else:
             self._swap(base + chosen, even_if_same=bool(chosen))
 

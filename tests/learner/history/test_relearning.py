@@ -296,6 +296,17 @@ def test_another_engine_relearns_an_export_and_keeps_what_older_rows_taught(with
         assert predict(each, [{"item": "i17"}])[0]["value"] == pytest.approx(170, rel=0.05)
 
 
+def test_what_dropped_rows_taught_of_a_column_goes_when_it_is_ignored():
+    model = new_model(keep_rows=100)
+    learn(model, rows_of(0, 400))
+    model.seal_history()
+    model = open_model(model.snapshot() | {"engine": "another"})
+    before, after = model.history.legacy, changed(model, columns={"b": "ignore", "kind": "ignore"}).history.legacy
+    assert before.inputs.keys() - after.inputs.keys() == {"b"}
+    assert after.tables.keys() < before.tables.keys()
+    assert all((table == before.tables[name]).all() for name, table in after.tables.items())
+
+
 def test_only_the_newest_rows_are_kept_but_none_that_awaits_its_label():
     model = new_model(keep_rows=100, **FLEET)
     learn(model, rows_of(0, 400))
