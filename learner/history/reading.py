@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from livegraft.intake import cells
-from livegraft.intake.batch import Batch, Schema
-from livegraft.intake.labels import default_label
+from livegraft.intake.batch import Schema
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
 from livegraft.learner.history.forgetting import Selection
@@ -25,7 +22,6 @@ from livegraft.learner.history.frames import (
     MARK,
     TIME,
     UNNAMED,
-    batch_of,
     joined_frames,
     stored_name,
     user_columns,
@@ -55,29 +51,12 @@ class KeptRows:
         start = max(model.rows - model.settings.keep_rows, model.history.rows_before)
         return cls(model.history.copy(), model.settings, model.schema, model.ids.window, start, model.rows)
 
-    def batches(self, since: int = 0) -> Iterator[tuple[NDArray[np.int64], Batch]]:
-        """The rows from a position on, oldest first, as their positions and a batch of at most 131,072 rows.
-
-        A batch's values are in the order of `schema`. Labels that came late are with their rows, and so is the
-        default label once it is due. A `past` column holds the row's own value, which is not known at its time.
-        Raises Conflict if a relearning has replaced the history meanwhile.
-        """
-        default = default_label(self.settings, self.schema)
-        for frame in self._frames(since):
-            batch = batch_of(
-                frame.with_columns(pl.lit(None, pl.String).alias(ID)), self.settings, self.schema, self.schema
-            )
-            positions = frame[POSITION].to_numpy()
-            has_expired = frame[ID].is_not_null().to_numpy() & (positions < self.end - self.label_window)
-            batch.labels[has_expired & np.isnan(batch.labels)] = default
-            yield positions, batch
-
     def tables(self, selection: Selection) -> Iterator[pl.DataFrame]:
         """As the user knows them, in a form that a new model can learn. There is at least one, and all are alike."""
         condition = selection.condition(self.settings)
         blank = joined_frames([pl.DataFrame(schema=self._types())])
         has_ids = any(frame[ID].null_count() < len(frame) for frame in self.history.frames())
-        for frame in itertools.chain([blank], (frame.filter(condition) for frame in self._frames(0))):
+        for frame in itertools.chain([blank], (frame.filter(condition) for frame in self._frames())):
             frame = joined_frames([blank, frame])
             shown = [frame[ID].alias(cells.ID)] * has_ids + ([self._times(frame[TIME])] if self.settings.time else [])
             yield pl.DataFrame([*shown, *(self._shown(frame[name]) for name in user_columns(blank))])
@@ -97,9 +76,9 @@ class KeptRows:
             for (batch, arrival, rows, *_), start, end in zip(listed.iter_rows(), *spans, strict=True)
         ]
 
-    def _frames(self, since: int) -> Iterator[pl.DataFrame]:
+    def _frames(self) -> Iterator[pl.DataFrame]:
         """A frame with awaited rows waits until no later record can be a label of theirs."""
-        since, position, target = max(since, self.start), self.history.rows_before, stored_name(self.settings.target)
+        position, target = self.history.rows_before, stored_name(self.settings.target)
         waiting: deque[tuple[pl.DataFrame, int]] = deque()
         for frame in itertools.chain(self.history.frames(), [None]):
             if frame is not None:
@@ -110,7 +89,7 @@ class KeptRows:
                 waiting.append((frame, position + self.label_window if is_awaited.any() else -1))
             while waiting and (frame is None or waiting[0][1] < position):
                 late = joined_frames([each.filter(IS_LATE) for each, _ in waiting])
-                rows = waiting.popleft()[0].filter(~pl.col(IS_LATE), pl.col(POSITION) >= since)
+                rows = waiting.popleft()[0].filter(~pl.col(IS_LATE), pl.col(POSITION) >= self.start)
                 if len(rows):
                     yield self._with_labels(rows, late) if len(late) else rows
 

@@ -320,7 +320,7 @@ def test_only_the_newest_rows_are_kept_but_none_that_awaits_its_label():
     assert learn(model, labels_of(rows_of(400, 401, ids=True))).learned == 1
 
 
-def test_the_rows_come_back_whole_with_late_and_default_labels():
+def test_the_rows_come_back_whole_with_late_labels():
     model, rows = (
         new_model(label_window=20, default_label=-1, columns={"b": "past"}, **FLEET),
         rows_of(0, 600, ids=True),
@@ -331,8 +331,5 @@ def test_the_rows_come_back_whole_with_late_and_default_labels():
     learn(model, rows[510:])
     expected = [row | {"y": None, "b": None} if 505 <= n < 510 else row for n, row in enumerate(rows)]
     assert table_of(model).to_dicts() == expected
-    ((positions, batch),) = KeptRows.of(model).batches(since=502)
-    assert (positions.tolist(), batch.schema) == (list(range(502, 600)), model.schema)
-    assert batch.labels.tolist() == [-1 if row["y"] is None else row["y"] for row in expected[502:]]
     listed = KeptRows.of(model).requests(after=1, limit=2)
     assert [(each["batch"], each["rows"], each["from"]) for each in listed] == [(2, 10, rows[500]["t"]), (3, 5, None)]
