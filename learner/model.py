@@ -234,6 +234,8 @@ class Model(State):
                 self.curve.extend(track.log)
                 if event := (yield from check_up(track, self.lineage, self.frozen)):
                     self._events.append(event)
+                    # A relearning must bring what the guard brings back. What to take out, it judges afresh.
+                    self.lineage.place(event | {"removed": []}, self.history.last_batch)
             if start < stop:
                 yield Phase.WRITES
         return tables

@@ -190,8 +190,7 @@ class Relearning:
         elder = self._elder
         if self._is_upgrade or not self._is_same_label:
             return not self._is_upgrade
-        # No batch is noted for one that the guard has brought back, so it may have seen any.
-        saw_forgotten = self._gone.first_batch <= elder.lineage.came.get(subnet.id, elder.history.last_batch)
+        saw_forgotten = self._gone.first_batch <= elder.lineage.came.get(subnet.id, 0)
         share = saw_forgotten * self._gone.share + len(self._corrections) / min(max(elder.labels, 1), WINDOW_LABELS)
         if not is_fit(subnet):
             return share > _SLIGHT and not elder.frozen

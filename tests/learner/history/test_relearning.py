@@ -7,7 +7,7 @@ import pytest
 from livegraft.builder.subnet import Subnet
 from livegraft.intake.errors import Conflict, Refused
 from livegraft.intake.settings import Settings
-from livegraft.learner import swaps
+from livegraft.learner import upkeep
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.history.durable import Durable
 from livegraft.learner.history.forgetting import Selection
@@ -238,12 +238,21 @@ def test_what_evolved_on_forgotten_rows_goes_and_no_rollback_brings_a_fit_back(s
     assert [subnet.spec for subnet in model.plan_rollback(evolved, version)().subnets][-2:] == ["y[3]", "y[5]"]
 
 
-def test_a_fit_that_the_guard_brought_back_goes_with_forgotten_rows():
+def test_a_relearning_knows_what_the_guard_brought_back(monkeypatch):
     model, fit = new_model(**FLEET), Subnet('x["a"] x["b"] nearest[2,16,1,0.5]')
     learn(model, rows_of(0, 300, ids=True))
-    swaps.commit(model.track, model.lineage, model.graft(model.plan_rollback([*model.subnets, fit])()))
-    assert fit in relearned(model, Revision(model.settings)).subnets
-    assert fit not in forgetting(model, ids=("r7",)).subnets
+    base, typed = model.subnets, Subnet("y[3]", "manual")
+    swap(model, ["y[5]"], [base[0].id])
+
+    def rescue(*_):
+        yield from ()
+        return model.plan_rollback([*base, typed, fit])()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(upkeep, "rescue", rescue)
+        learn(model, rows_of(300, 900))
+    assert set(relearned(model, Revision(model.settings)).subnets) == {*base, typed, fit}
+    assert set(forgetting(model, ids=("r7",)).subnets) == {*base, typed}
 
 
 def test_the_base_subnets_come_back_when_a_fit_that_replaced_them_goes():
@@ -302,7 +311,7 @@ def test_what_dropped_rows_taught_of_a_column_goes_when_it_is_ignored():
     model.seal_history()
     model = open_model(model.snapshot() | {"engine": "another"})
     before, after = model.history.legacy, changed(model, columns={"b": "ignore", "kind": "ignore"}).history.legacy
-    assert before.inputs.keys() - after.inputs.keys() == {"b"}
+    assert before.inputs.keys() - after.inputs.keys() == {"b", "kind"}
     assert after.tables.keys() < before.tables.keys()
     assert all((table == before.tables[name]).all() for name, table in after.tables.items())
 
