@@ -10,6 +10,8 @@ from livegraft.evolver.trial import Trial
 
 # An event is on in at most this share of the rows.
 _RARE = 0.2
+# Fewer labels hold too few rare events to tell a latch from luck.
+_MIN_LABELS = 200
 _MAX_COLUMNS, _MAX_SPECS = 32, 64
 # Nats beyond the cost of the search that make a latch worth a replay.
 _PROMISE = 5.0
@@ -18,7 +20,7 @@ _PROMISE = 5.0
 def find_latch(evidence: Evidence) -> list[Find]:
     """A column as it was at the last event, alone or shown only during another event."""
     profile = evidence.profile
-    if not profile.is_ordered or not profile.numbers:
+    if not profile.is_ordered or not profile.numbers or len(evidence.best.answers) < _MIN_LABELS:
         return []
     values = profile.numbers[:_MAX_COLUMNS]
     events = _events(evidence.best, values, profile.flags[:_MAX_COLUMNS])
