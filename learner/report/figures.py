@@ -73,7 +73,7 @@ class Report:
         """Slow, and only reads. The outcomes may have been computed aside, while the model went on learning."""
         steps = model.forecast_scores()
         origin = "Forecasts from many points of the recent rows, with the true inputs and none of the later labels."
-        outcomes = plan_outcomes(model.track)() if outcomes is None else outcomes
+        outcomes = plan_outcomes(model)() if outcomes is None else outcomes
         return cls.of(model, outcomes, origin, steps)
 
     def as_json(self, stream: str | None = None, search: str = "", limit: int = LISTED_STREAMS) -> Json:

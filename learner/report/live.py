@@ -26,15 +26,16 @@ from livegraft.learner.recalibration import in_label_units, score_again
 from livegraft.learner.report.outcomes import Outcomes, naive_baseline
 from livegraft.learner.scaling import without_old_ranges
 from livegraft.learner.scoring import Scoring
+from livegraft.learner.state import State
 from livegraft.learner.timeline import Counter, Stream
-from livegraft.learner.track import Track
 
 # Scored entries, and their answers.
 Scored = tuple[Numbers, Numbers]
 
 
-def plan_outcomes(track: Track) -> Callable[[], Outcomes]:
+def plan_outcomes(model: State) -> Callable[[], Outcomes]:
     """Quick. What it returns is slow, and may run in any thread."""
+    track = model.track
     line, support = track.line, track.support
     return _Moment(
         log=track.log.excerpt(),

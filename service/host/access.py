@@ -12,15 +12,22 @@ _Queue = list[asyncio.Future[None]]
 class ModelLock:
     """Quick work runs on the event loop between two awaits, so it needs no lock, only a moment at which
     the model is not held. Slow work holds the model, which keeps other writers out. Readers go on, except
-    while the holder hides the model to use it in a thread.
+    while the holder hides the model to use it in a thread. A slow view keeps writes out too, but need not wait for
+    the holder to end: it takes turns with the hiding.
     """
 
     def __init__(self, model: Model) -> None:
-        self.held = False
+        self.held = self.viewed = False
+        # Taken to hide the model, and to view it.
+        self.turn = asyncio.Lock()
         self.shown: Model | None = model
         self._readers: _Queue = []
         self._quick: _Queue = []
         self._slow: _Queue = []
+
+    @property
+    def is_taken(self) -> bool:
+        return self.held or self.viewed
 
     async def readable(self) -> Model:
         """The model, to be read before the caller next awaits."""
@@ -29,8 +36,8 @@ class ModelLock:
         return self.shown
 
     async def free(self, *, to_hold: bool) -> None:
-        """Returns at a moment when nobody holds the model. Quick work goes ahead of the next holder."""
-        while self.held:
+        """Returns at a moment when nobody holds or views the model. Quick work goes ahead of the next holder."""
+        while self.is_taken:
             await _wait(self._slow if to_hold else self._quick)
 
     def admit(self) -> None:
@@ -42,8 +49,7 @@ class ModelLock:
         self.shown = model
         _wake(self._readers)
 
-    def release(self) -> None:
-        self.held = False
+    def wake_writers(self) -> None:
         _wake(self._quick)
         _wake(self._slow)
 

@@ -163,7 +163,7 @@ class Host:
                 "INSERT INTO models VALUES (?, ?, ?, ?)",
                 (key, name, state.model.settings.model_dump_json(), engine_stamp()),
             ),
-            *writer.versions.begin(state.model, cause),
+            *await asyncio.to_thread(writer.versions.begin, state.model, cause),
         ]
         if state.checkpoint:
             checkpoint = await asyncio.to_thread(Checkpoint.of, state.model, state.receipts)

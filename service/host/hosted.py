@@ -166,16 +166,16 @@ class HostedModel:
         return {"name": self.name, **model.settings.model_dump(mode="json"), **status}
 
     async def network(self) -> Json:
-        return (await self._access.readable()).network()
+        return await self._view(Model.network)
 
     async def population(self) -> Json:
-        return (await self._access.readable()).population()
+        return await self._view(Model.population)
 
     async def recent(self, limit: int, stream: str | None = None) -> Json:
-        return (await self._access.readable()).recent(limit, stream)
+        return await self._view(lambda model: model.recent(limit, stream))
 
     async def streams(self, after: str | None, limit: int) -> Json:
-        return (await self._access.readable()).streams(after, limit)
+        return await self._view(lambda model: model.streams(after, limit))
 
     async def report(self) -> Report:
         self._access.admit()
@@ -232,6 +232,9 @@ class HostedModel:
     async def export(self, with_history: bool = False) -> list[Piece]:
         tree = await self._read_in_thread(lambda model: model.exported(with_history))
         return await asyncio.to_thread(write_export, tree)
+
+    async def _view(self, reading: Callable[[Model], T]) -> T:
+        return await self.writer.to_the_end(self.writer.view(reading))
 
     async def _read_in_thread(self, reading: Callable[[Model], T]) -> T:
         """For what the model allows beside predictions, but not beside writes."""

@@ -61,7 +61,7 @@ class Pool:
         members, self._members, self._rows = self._members, [], 0
         if members:
             self._due.append((self._kind, members))
-        while self._due and not self._access.held:
+        while self._due and not self._access.is_taken:
             self._apply(*self._due.popleft())
 
     def _apply(self, kind: tuple[Any, ...], members: list[_Member]) -> None:

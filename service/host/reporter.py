@@ -31,7 +31,7 @@ class Reporter:
 
     async def _computed(self, model: Model) -> Report:
         """Writers wait only for the parts that read the model itself."""
-        version, outcomes = model.version, await asyncio.to_thread(plan_outcomes(model.track))
+        version, outcomes = model.version, await asyncio.to_thread(plan_outcomes(model))
         async with self._writer.holding(to_write=False) as held:
             return await asyncio.to_thread(Report.of_live, held, outcomes if held.version == version else None)
 

@@ -37,7 +37,7 @@ async def swap_by_plan(writer: Writer, make_plan: Callable[[Model], Plan]) -> di
                 break
         else:
             raise Conflict("rows keep changing the network during the swap; try again")
-        network = model.network()
+        network = await writer.view(Model.network)
     await committed
     return network
 

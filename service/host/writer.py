@@ -87,7 +87,7 @@ class Writer:
     @property
     def is_ready(self) -> bool:
         """Whether a quick write may run now."""
-        return not (self.access.held or self.journal.cursor.broken or self.storage.store.failure)
+        return not (self.access.is_taken or self.journal.cursor.broken or self.storage.store.failure)
 
     async def ready(self, *, to_hold: bool = False) -> None:
         """Returns at a moment when a write may run."""
@@ -95,7 +95,7 @@ class Writer:
             self.require_open()
             if self.storage.store.failure:
                 await self.storage.store.require_writable()
-            elif self.access.held:
+            elif self.access.is_taken:
                 await self.access.free(to_hold=to_hold)
             else:
                 await self.to_the_end(self._reload())
@@ -111,7 +111,7 @@ class Writer:
             await (self.ready(to_hold=True) if to_write else self.access.free(to_hold=True))
             # Small writes that came earlier go first, and one of them may come to hold the model itself.
             self.pool.flush()
-            if not self.access.held:
+            if not self.access.is_taken:
                 break
         self.access.held = True
         try:
@@ -120,18 +120,34 @@ class Writer:
             self.release()
 
     def release(self) -> None:
-        self.access.release()
+        self.access.held = False
+        self._resume_writes()
+
+    def _resume_writes(self) -> None:
+        self.access.wake_writers()
         self.pool.flush()
 
     async def alone(self, work: Callable[..., T], *arguments: Any) -> T:
         """Lets the holder use the model in a thread. Readers wait, and have their turn straight after."""
-        self.require_open()
-        self.access.shown = None
-        try:
-            return await asyncio.to_thread(work, *arguments)
-        finally:
-            self.access.show(self.model)
-            await asyncio.sleep(0)
+        async with self.access.turn:
+            self.require_open()
+            self.access.shown = None
+            try:
+                return await asyncio.to_thread(work, *arguments)
+            finally:
+                self.access.show(self.model)
+                await asyncio.sleep(0)
+
+    async def view(self, reading: Callable[[Model], T]) -> T:
+        """Reads in a thread, beside predictions and between the slices of a long write. Use it within `to_the_end`."""
+        async with self.access.turn:
+            self.pool.flush()
+            self.access.viewed = True
+            try:
+                return await asyncio.to_thread(reading, self.model)
+            finally:
+                self.access.viewed = False
+                self._resume_writes()
 
     def change(self, method: Callable[..., T], *arguments: Any) -> T:
         """Calls a method that changes the model. Follow it with `commit` before anyone else may write."""

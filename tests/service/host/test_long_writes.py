@@ -10,6 +10,7 @@ from benchmarks.reliability import table
 from livegraft.builder.engine import Engine
 from livegraft.evolver.trial import Trial
 from livegraft.intake.settings import Settings
+from livegraft.learner import views
 from livegraft.learner.forecasting.forecaster import Forecaster
 from livegraft.learner.ids import Ids
 from livegraft.learner.report.figures import Report
@@ -77,6 +78,7 @@ async def test_a_row_that_rescales_holds_up_only_later_writes_of_its_model(host,
     writes = asyncio.gather(*(learn(hosted, [row], skip=row["new"] % 3 == 0) for row in rows))
     async with held_at(Trial, "__init__", writes):
         await check_answers(hosted, neighbour)
+        assert (await hosted.network())["subnets"]
     await learn(twin, rows)
     assert (await events_of(host, "swap"))[-1]["cause"] == "rescaled"
     restarted = (await open_host(crash_image(host))).get("m")
@@ -144,6 +146,15 @@ async def test_other_long_work_holds_up_no_read(host, held_at, owner, method, wo
     hosted, neighbour = await taught(host), await taught(host, name="neighbour")
     async with held_at(owner, method, work(hosted)):
         await check_answers(hosted, neighbour)
+
+
+async def test_a_view_runs_in_a_thread_and_sees_no_write_happen(host, held_at):
+    hosted = await taught(host)
+    async with held_at(views, "network", hosted.network()):
+        writes = asyncio.gather(learn(hosted, some_rows(1, 1)), learn(hosted, some_rows(2, 2000)))
+        await check_answers(hosted, await taught(host, name="neighbour"))
+        assert (await hosted.status())["rows_learned"] == 300
+    assert [reply["learned"] for reply in await writes] == [1, 2000]
 
 
 async def test_nearly_all_single_rows_stay_on_the_event_loop(host, monkeypatch):
