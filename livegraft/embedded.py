@@ -24,6 +24,7 @@ from livegraft.intake.limits import MAX_KEPT_EVENTS
 from livegraft.intake.settings import Settings
 from livegraft.intake.sources import plain_row, plain_rows, table_of
 from livegraft.intake.summary import summarise
+from livegraft.interrupts import uninterrupted
 from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.backtest import search_once
 from livegraft.learner.explaining.importance import importance
@@ -71,6 +72,7 @@ class Learner:
         self._model, self._shows_progress = model, progress
         self._events: deque[Event] = deque(maxlen=MAX_KEPT_EVENTS)
         self._unsealed, self._sound_schema = 0, model.schema
+        self._take_corrections()
 
     @classmethod
     def load(cls, exported: bytes | str | os.PathLike[str], *, progress: bool | None = None) -> Self:
@@ -119,15 +121,14 @@ class Learner:
             model.history.correct(corrections)
         scorer = Scorer()
         for part in self._parts(batch):
-            learned = (scorer.learn if scores else Model.learn)(model, part, skip, arrival)
+            learned = uninterrupted(scorer.learn if scores else Model.learn, model, part, skip, arrival)
             reply["learned"] += learned.learned
             reply["duplicates"] += learned.duplicates
             reply["rejected"] += [{"row": each.row, "error": each.error} for each in learned.rejected]
         reply["rejected"].sort(key=lambda each: each["row"])
         if scores:
             reply["scores"] = scorer.scores()
-        if corrections:
-            self._relearn(Revision(model.settings))
+        self._take_corrections()
         self._after_writing(len(batch))
         reply["version"] = self._model.version
         return reply
@@ -197,7 +198,13 @@ class Learner:
     def learn_one(self, x: Mapping[Any, Any], y: Any, *, search: bool = False) -> None:
         """With `search`, it also runs a round whenever a backtest would: rarely, but then for up to seconds."""
         model = self._model
-        model.learn(self._one({**x, model.settings.target: y}, "learn"), False, self._arrival())
+        batch = self._one({**x, model.settings.target: y}, "learn")
+        try:
+            model.learn(batch, False, self._arrival())
+        except KeyboardInterrupt:
+            # To put it off would make every call a fifth slower. The history has the row whole or not at all.
+            self._relearn(Revision(model.settings))
+            raise
         self._after_writing(1)
         if search and self._model.search_due and self._model.search.is_fresh(self._model.labels):
             with threadpool_limits(1):
@@ -327,7 +334,7 @@ class Learner:
     def _answers(self, batch: Batch, asked: Asked = USUAL) -> Answers:
         if batch.ids is None:
             return self._model.predict(batch, asked)
-        answers = self._model.predict(batch, asked, self._arrival())
+        answers = uninterrupted(self._model.predict, batch, asked, self._arrival())
         self._after_writing(len(batch))
         return answers
 
@@ -346,6 +353,11 @@ class Learner:
             if mistaken_categories(model.settings, model.schema):
                 self._relearn(Revision(model.settings))
             self._sound_schema = self._model.schema
+
+    def _take_corrections(self) -> None:
+        """Also those that a server had yet to take when it exported, or that an interrupt left."""
+        if len(self._model.history.corrections):
+            self._relearn(Revision(self._model.settings))
 
     def _relearn(self, revision: Revision) -> int:
         """Gives how many records it forgot. Until it has finished, the model is as it was."""

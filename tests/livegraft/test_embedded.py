@@ -1,5 +1,6 @@
 import io
 import pickle
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 
 from livegraft import Client, Learner, Refused
+from livegraft.learner.track import Track
 
 SETTINGS = {"target": "sold", "time": "day", "stream": "shop"}
 ROW = {"shop": "north", "price": 2.5}
@@ -158,3 +160,36 @@ def test_the_client_still_imports_none_of_the_learner():
     code = "import sys; from livegraft import AsyncClient, Client, Refused; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "polars", "pydantic"} & set(imported)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda learner: learner.learn(sales(600)[300:]),
+        lambda learner: learner.learn_one(ROW | {"day": "2025-01-01"}, 30),
+        lambda learner: learner.predict(ROW | {"_id": 1}),
+    ],
+    ids=["learn", "learn_one", "predict"],
+)
+def test_an_interrupt_leaves_the_learner_whole(learner, monkeypatch, write):
+    advance, usual = Track.advance, signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+        return advance(*arguments)
+
+    monkeypatch.setattr(Track, "advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(learner)
+    assert signal.signal(signal.SIGINT, usual) is signal.default_int_handler
+    assert len(Learner.load(learner.export()).rows()) == learner.status()["rows_kept"] > 300
+
+
+def test_it_takes_the_corrections_that_a_server_had_yet_to_take(learner, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "_take_corrections", lambda _: None)
+        learner.learn(sales()[-2:].assign(sold=0.0), on_conflict="replace")
+    twin = Learner(**SETTINGS)
+    twin.learn(sales().assign(sold=[*sales()["sold"][:-2], 0.0, 0.0]))
+    assert Learner.load(learner.export()).predict(ROW)["value"] == twin.predict(ROW)["value"]
