@@ -30,6 +30,8 @@ _LOOSE_COST, _MIXED_COST = 2.0, 5.0
 _EXACT = 2e-5
 # A doubtful fit must lead those to so many shuffles of the labels by so many nats.
 _SHUFFLES, _LEAD = 16, 20.0
+# Where this share of the labels are one value, a few planes can fence in the others wherever they are.
+_MOSTLY = 0.75
 
 
 @dataclass(frozen=True)
@@ -273,6 +275,8 @@ def _could_be_luck(fit: Fit, values: Signals, truths: Numbers, random: np.random
         return True
     counts = np.unique(truths, return_counts=True)[1]
     orders = math.lgamma(len(truths) + 1) - sum(math.lgamma(count + 1) for count in counts)
+    if counts.max() > _MOSTLY * len(truths) and orders < _LEAD + fit.freedom * math.log(len(truths)):
+        return True
     if orders > 3 + fit.freedom * math.log(max(len(counts), 4)):
         return False
     if fit.noise > _EXACT or fit.freedom + len(fit.tree.parents) + fit.loose > len(truths):
