@@ -17,6 +17,10 @@ Json = dict[str, Any]
 
 _ADD_SUBNETS = "INSERT OR REPLACE INTO subnets SELECT ?, key, NULL, value FROM json_each(?)"
 _REMOVE_SUBNETS = "UPDATE subnets SET removed = ? WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+_DROP_FITS = (
+    "DELETE FROM subnets WHERE model = ? AND removed IS NOT NULL"
+    " AND json_extract(data, '$.origin') = 'evolved' AND json_array_length(data, '$.weights')"
+)
 
 
 class Versions:
@@ -57,6 +61,10 @@ class Versions:
             ]
         return statements
 
+    def drop_fits(self) -> Statement:
+        """Stored weights answer for single rows and ids, so they go with forgotten rows. No rollback needs them."""
+        return _DROP_FITS, (self._key,)
+
     async def history(self) -> list[Json]:
         """Oldest first."""
         query = "SELECT data FROM versions WHERE model = ? ORDER BY version"
@@ -86,7 +94,7 @@ def _subnets(connection: sqlite3.Connection, key: int, version: int) -> list[Sub
     ids = unpack(connection.execute(f"{query} LIMIT 1", (key, version)).fetchone()[0])["subnets"]
     query = "SELECT id, data FROM subnets WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
     found = dict(connection.execute(query, (key, _as_json(ids))))
-    return [msgspec.json.decode(found[each], type=Subnet) for each in ids]
+    return [msgspec.json.decode(found[each], type=Subnet) for each in ids if each in found]
 
 
 def forget_versions(key: int) -> list[Statement]:

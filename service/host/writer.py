@@ -220,7 +220,8 @@ class Writer:
             # Should the commit fail, the model is loaded again. Should it not, the old journal must take no more.
             self.distrust()
             asyncio.get_running_loop().call_soon(self.storage.events.announce)
-            return self._statements(events)
+            has_forgotten = model.lineage.relearned_at == model.version
+            return self._statements(events) + [self.versions.drop_fits()] * has_forgotten
 
         await self.storage.store.commit_at(self.journal.cursor)
         await journal.start_over(checkpoint, along)

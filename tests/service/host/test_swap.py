@@ -1,11 +1,16 @@
 import asyncio
+import base64
 from itertools import count
 
 import pytest
 
 from benchmarks.reliability import PROBE, SPECS, next_swap
+from livegraft.builder.spec import word
+from livegraft.builder.subnet import Subnet
 from livegraft.intake.errors import Conflict, NotFound, Refused
+from livegraft.learner.history.forgetting import Selection
 from livegraft.service.host import journal, recovery, versions
+from tests.builder.kinds.test_stack import Parts
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
 
 pytestmark = pytest.mark.anyio
@@ -95,3 +100,20 @@ async def test_a_rollback_brings_back_each_kept_version_after_a_restart(host, op
         network = await (await open_host(crash_image(host))).get("m").rollback(version)
         assert sorted(subnet["spec"] for subnet in network["subnets"]) == specs[version]
         assert network["version"] == kept[-1] + 1
+
+
+async def test_stored_weights_leave_the_store_with_the_rows_that_they_were_fitted_to(host):
+    hosted, parts = await taught(host), Parts(1)
+    fit = Subnet(f'x["a"] x["b"] x["a"] {word("stack", 3, 1, 0, parts.weights.name)}')
+    await learn(hosted, some_rows(1, 50))
+    before = await hosted._swap(lambda model: model.plan_rollback([*model.subnets, fit]))
+    trace = base64.b64encode(parts.weights.data)[:64]
+
+    def is_stored():
+        return any(trace in file.read_bytes() for file in host._store.path.parent.iterdir())
+
+    assert is_stored()
+    await hosted.forget(lambda *_: Selection(batches=(2,)))
+    assert not is_stored()
+    after = await hosted.rollback(before["version"])
+    assert {each["id"] for each in after["subnets"]} == {each["id"] for each in before["subnets"]} - {fit.id}
