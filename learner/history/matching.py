@@ -46,8 +46,7 @@ class Matcher:
         """For a sealed history. A row that `is_first_label` is one that the model awaits, and corrects nothing."""
         settings = history.settings
         sent = frame_of(batch, settings, np.zeros(len(batch), np.bool_), arrival)
-        is_bare = np.zeros(len(batch)) if batch.label_only is None else batch.label_only.astype(float)
-        sent = sent.with_columns(pl.Series(IS_BARE, is_bare), _key(settings, by_id=True))
+        sent = sent.with_columns(pl.Series(IS_BARE, _are_bare(batch, sent).astype(float)), _key(settings, by_id=True))
         known = self._known(history, sent[_KEY].drop_nulls())
         newest = known.unique(_KEY, keep="last").rename(lambda name: name if name == _KEY else _OLD + name)
         both = sent.join(newest, on=_KEY, how="left", maintain_order="left")
@@ -103,6 +102,12 @@ def _key(settings: Settings, by_id: bool) -> pl.Expr:
     """A hash of the place, or of the id if that is asked for and there is one. Null if there is neither."""
     place = pl.when(pl.col(TIME).is_not_null()).then(pl.struct(place_of(settings)).hash())
     return (pl.when(pl.col(ID).is_not_null()).then(pl.col(ID).hash()).otherwise(place) if by_id else place).alias(_KEY)
+
+
+def _are_bare(batch: Batch, sent: pl.DataFrame) -> NDArray[np.bool_]:
+    """Which rows bring a label and no inputs."""
+    is_blank = np.isnan(batch.values[:, [not column.is_past for column in batch.schema.columns]]).all(axis=1)
+    return np.where(sent[ID].is_null().to_numpy(), is_blank, False if batch.label_only is None else batch.label_only)
 
 
 def _ambiguous_and_kept(sent: pl.DataFrame, known: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

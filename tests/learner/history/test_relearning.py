@@ -155,6 +155,14 @@ def test_replaced_rows_and_labels_are_as_if_they_had_been_right(task):
     assert_twins(relearned(restarted(model), Revision(model.settings)), twin, task)
 
 
+def test_a_stream_a_time_and_the_target_alone_correct_only_the_label():
+    model, rows = new_model(**FLEET), rows_of(0, 30)
+    learn(model, rows)
+    rows[4]["y"] = 99
+    assert replace(model, without(rows, "a", "b", "kind")) == (1, 29, 0)
+    assert table_of(relearned(model, Revision(model.settings))).to_dicts() == rows
+
+
 def test_a_correction_can_be_taken_back_before_it_is_learned():
     model, rows = new_model(**FLEET), rows_of(0, 100, ids=True)
     learn(model, rows)
