@@ -1,5 +1,6 @@
 """What a relearning is to change, and which of a network's subnets can outlast that."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,10 @@ from livegraft.builder.subnet import Subnet
 from livegraft.intake.batch import Schema
 from livegraft.intake.cells import shown
 from livegraft.intake.errors import Conflict
+from livegraft.intake.labels import default_label
+from livegraft.intake.names import check_stated_columns, known_names
 from livegraft.intake.settings import Settings
+from livegraft.intake.table import Table, counted
 from livegraft.learner.history.forgetting import Selection
 
 # These say nothing of rows that have been learned, so they can change without a relearning.
@@ -38,7 +42,7 @@ def merged(settings: Settings, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_allowed(old: Settings, new: Settings, schema: Schema) -> None:
-    """For a model that has rows: raises Conflict unless the history holds what the new settings need."""
+    """For a model that has rows: raises Refused unless the history holds what the new settings need."""
     changed = differences(old, new)
     for key in _TIME_SETTINGS if old.time else ():
         if key in changed:
@@ -48,6 +52,13 @@ def check_allowed(old: Settings, new: Settings, schema: Schema) -> None:
     for job, name in (*jobs, *(("time", name) for name in new.time)):
         if name and name not in kept:
             raise Conflict(f"the history has no column {shown(name)} to be the {job}")
+    # A misspelt column would seem to be ignored, while its values stay.
+    check_stated_columns(Table({name: [] for name in known_names(old, schema)}, counted(0)), new)
+    task = schema.task if is_same_label(old, new, schema) else None
+    if task == "classification" and changed.get("bounds"):
+        raise Conflict("bounds are for numbers, and this model predicts classes")
+    if task == "regression" and changed.get("default_label") and math.isnan(default_label(new, schema)):
+        raise Conflict("default_label must be a number, as this model predicts numbers")
 
 
 def is_same_label(old: Settings, new: Settings, schema: Schema) -> bool:

@@ -219,10 +219,15 @@ def test_settings_that_the_rows_do_not_allow_are_refused():
         ({"time": "a"}, Conflict),
         ({"stream": "z"}, Conflict),
         ({"weight": "z"}, Conflict),
+        ({"columns": {"Kind": "ignore"}}, Refused),
+        ({"columns": {"knid": "ignore"}}, Refused),
+        ({"default_label": "none"}, Conflict),
         ({"columns": {"kind": "number"}}, Refused),
     ]:
         with pytest.raises(error):
             changed(model, **changes)
+    with pytest.raises(Conflict, match="bounds"):
+        changed(changed(model, task="classification"), task=None, bounds=[0, 1])
 
 
 @pytest.mark.parametrize(
