@@ -37,8 +37,8 @@ class Window:
     awaited_from: int
     # Whether older rows were left out to save work.
     is_cut: bool = False
-    # Slow. All the kept rows that still apply, and the weight of each step. Only where a fit to them is due.
-    history: Callable[[], tuple["Window", Numbers]] | None = None
+    # Slow. All the kept rows that still apply. Only where a fit to them is due.
+    history: Callable[[], "Window"] | None = None
 
 
 class Replay:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegraft.builder.compiled import Numbers, Signals
+from livegraft.builder.compiled import Signals
 from livegraft.builder.entries import Label
 from livegraft.builder.families import Family
 from livegraft.builder.kinds.stack import STACK
@@ -19,7 +19,7 @@ from livegraft.evolver.proposers.stacking.members import fit_stack
 from livegraft.evolver.proposers.stacking.sample import ALWAYS, Amount, Sample, effective_rows, generator
 from livegraft.evolver.proposers.training import classes_seen, shortfall
 from livegraft.evolver.trial import Trial
-from livegraft.evolver.window import Replay, Rows, Window
+from livegraft.evolver.window import Replay, Rows
 
 # With fewer labels, the window's own quick ensembles do as well. Where a label follows the one before, they do
 # until the history is well beyond the window.
@@ -61,13 +61,13 @@ def fit_history(evidence: Evidence) -> list[Find]:
         return []
     if classes_seen(evidence.best) > MAX_OUTPUTS:
         return []
-    replay, weights = _labelled(*window.history())
+    weights = _weights(replay := Replay(window.history()))
     # Counted from the first row of the round's window.
     rows = (replay.positions[replay.labelled] - (first := evidence.best.replay.positions.min())).astype(int)
     is_recent = rows >= 0
     if is_recent.sum() < FEWEST_LABELS or not weights.any() or not (inputs := stack_inputs(evidence, replay.window)):
         return []
-    goal = _shortfall(replay, evidence, weights) if is_series else _label(replay, evidence.profile.family, weights)
+    goal = _shortfall(replay, evidence) if is_series else _label(replay, evidence.profile.family, weights)
     folds = _folds(int(is_recent.sum()), goal, replay.scales.is_ordered)
     values, roles = replay.scalars(list(inputs)), [*inputs.values()]
     sample = Sample(goal.family, values, roles, *goal.arrays, folds, replay.scales.is_ordered)
@@ -82,17 +82,18 @@ def fit_history(evidence: Evidence) -> list[Find]:
     return [Find(" ".join([*inputs, word(STACK.name, len(inputs), sample.outputs, 1, stored.name)]), weights=stored)]
 
 
-def _labelled(window: Window, weights: Numbers) -> tuple[Replay, Signals]:
-    """With the weight of each label, which is one on average. A saturated label has lost its size, and has none."""
-    replay = Replay(window)
-    own = weights[replay.labelled] * (np.abs(replay.truths) < SATURATION if not window.scales.target.classes else 1)
-    return replay, (own * (len(own) / (own.sum() + 1e-300))).astype(np.float32)
+def _weights(replay: Replay) -> Signals:
+    """Of the labels, one on average. A saturated label has lost its size, and has none."""
+    own = replay.labels[:, Label.WEIGHT] * (
+        np.abs(replay.truths) < SATURATION if not replay.scales.target.classes else 1
+    )
+    return (own * (len(own) / (own.sum() + 1e-300))).astype(np.float32)
 
 
-def _shortfall(replay: Replay, evidence: Evidence, weights: Signals) -> _Goal:
+def _shortfall(replay: Replay, evidence: Evidence) -> _Goal:
     """A series moves on, which the readout follows and a fit cannot. So the fit adds to the readout's answers."""
-    offsets, targets, own, unit = shortfall(Trial(replay, evidence.plain.subnets), evidence.profile, _DOUBT)
-    return _Goal(evidence.profile.family, (targets, offsets, weights * own), np.zeros_like(offsets[0]), Link(unit=unit))
+    offsets, targets, weights, unit = shortfall(Trial(replay, evidence.plain.subnets), evidence.profile, _DOUBT)
+    return _Goal(evidence.profile.family, (targets, offsets, weights), np.zeros_like(offsets[0]), Link(unit=unit))
 
 
 def _label(replay: Replay, family: Family, weights: Signals) -> _Goal:

@@ -67,7 +67,7 @@ def shortfall(plain: Trial, profile: Profile, doubt: float) -> tuple[Signals, Si
         offsets = family.link(plain.answers)[:, :seen] * (1 - doubt)
         truths = family.targets(plain.replay.truths)[:, :seen]
         weights, unit = np.ones(len(truths)), 1.0
-    arrays = [np.ascontiguousarray(each, np.float32) for each in (offsets, truths, weights)]
+    arrays = [np.ascontiguousarray(each, np.float32) for each in (offsets, truths, weights * plain.weights)]
     return arrays[0], arrays[1], arrays[2], unit
 
 

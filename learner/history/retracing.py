@@ -10,13 +10,12 @@ from typing import Protocol
 
 import numpy as np
 
-from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label, Step
 from livegraft.evolver.window import Window
-from livegraft.intake.batch import Batch
+from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.labels import default_label
 from livegraft.intake.settings import Settings
-from livegraft.learner.history.frames import IS_LATE, batch_of
+from livegraft.learner.history.frames import batch_of
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.swaps import cleaned
@@ -45,33 +44,28 @@ class Retracing:
 
     @classmethod
     def of(cls, rows: KeptRows, since: int, new_model: Callable[[Settings], Learning], like: Window) -> "Retracing":
-        start = max(rows.start, since, rows.end - rows_that_fit(len(rows.schema.columns)))
+        start = max(rows.start, since, rows.end - _rows_that_fit(rows.schema))
         return cls(replace(rows, start=start), new_model, replace(like, steps=np.empty(0), labels=np.empty(0)))
 
-    def __call__(self) -> tuple[Window, Numbers]:
-        """The window, and the weight of each of its steps."""
+    def __call__(self) -> Window:
         kept, history, model = self.rows, self.rows.history.copy(), self.new_model(self.rows.settings)
         history.seal()
         history.drop_before(kept.start)
         model.frozen, default = True, default_label(kept.settings, kept.schema)
         model.track.start_at(history.rows_before)
         model.track.adopt(kept.schema, default)
-        log, weights = model.track.log, [np.empty(0)]
+        log = model.track.log
         steps, labels = log.steps.cursor(), log.labels.cursor()
         for frame in history.frames():
-            batch = batch_of(frame, kept.settings, kept.schema, kept.schema)
-            model.learn(batch, True, is_replay=True)
+            model.learn(batch_of(frame, kept.settings, kept.schema, kept.schema), True, is_replay=True)
             model.history = History(kept.settings)
-            weights.append(
-                (np.ones(len(batch)) if batch.weights is None else batch.weights)[~frame[IS_LATE].to_numpy()]
-            )
         entries = steps.read(log.steps.end), labels.read(log.labels.end)
         del steps, labels
         is_known = entries[1][:, Label.POSITION] < (kept.end if np.isnan(default) else self.like.awaited_from)
         rows, labelled = cleaned(model.track, self.like.scales)(entries[0], entries[1][is_known])
-        own = np.concatenate(weights)[rows[:, Step.POSITION].astype(int) - history.rows_before]
-        return replace(self.like, steps=rows, labels=labelled), np.nan_to_num(own, nan=1)
+        return replace(self.like, steps=rows, labels=labelled)
 
 
-def rows_that_fit(columns: int) -> int:
-    return MAX_FIT_CELLS // (Step.VALUES + Label.WIDTH + columns)
+def _rows_that_fit(schema: Schema) -> int:
+    """A fit holds several numbers for each class."""
+    return MAX_FIT_CELLS // (Step.VALUES + Label.WIDTH + len(schema.columns) + 4 * len(schema.classes))

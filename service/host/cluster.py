@@ -30,7 +30,7 @@ def run_round(window: Any, request: Any, address: str) -> Any:
         raise ConnectionError(f"the scheduler at {address} has no workers")
     if window.history:
         # The history is in this machine's store, which the cluster cannot read.
-        window = replace(window, history=partial(tuple, window.history()))
+        window = replace(window, history=partial(replace, window.history()))
     # Tasks name the window by its key, so each worker fetches it once. Dask's `broadcast` would race with its own
     # memory manager, which drops the copies that no task needs yet.
     shared, asked = client.scatter([window, request], workers=workers[:1], hash=False)

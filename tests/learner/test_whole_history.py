@@ -112,10 +112,9 @@ def test_a_retracing_has_the_steps_and_labels_that_were_served():
         model.predict(batch_of(model, asked, "predict"))
         learn(model, labels[at : at + 20 : 3])
     window = model.search_job().window()
-    retraced, weights = pickle.loads(pickle.dumps(Retracing.of(KeptRows.of(model), 0, Model, window)))()
+    retraced = pickle.loads(pickle.dumps(Retracing.of(KeptRows.of(model), 0, Model, window)))()
     steps = retraced.steps[: len(window.steps)]
     for field in Step.POSITION, Step.LAST, Step.VALUES:
         np.testing.assert_array_equal(steps[:, field], window.steps[:, field])
-    for field in Label.POSITION, Label.VALUE:
+    for field in Label.POSITION, Label.VALUE, Label.WEIGHT:
         np.testing.assert_array_equal(retraced.labels[:, field], window.labels[:, field])
-    np.testing.assert_allclose(weights, [row["w"] for row in rows])

@@ -106,6 +106,8 @@ def choose_terms(sample: Sample, ids: list[Term], margins: Signals, most: int) -
     search = _Search(sample, margins)
     for term in sorted(ids, key=lambda term: -search.worth(term.parts)[0])[: max(most, 0)]:
         search.take(term, search.worth(term.parts)[1])
+    if len(search.chosen) >= most:
+        return search.chosen
     most = min(most, len(search.chosen) + round(_MAX_TERMS / sample.outputs**0.5))
     singles = {part: search.offer((part,)) for part in _parts(sample)}
     # Ids matter in pairs even where their own effects have been taken.

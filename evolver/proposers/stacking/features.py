@@ -17,7 +17,7 @@ from livegraft.evolver.proposers.stacking.effects import (
 )
 from livegraft.evolver.proposers.stacking.factors import RANK, Factors
 from livegraft.evolver.proposers.stacking.sample import Role, Sample
-from livegraft.evolver.proposers.stacking.trees import Booster, Growth
+from livegraft.evolver.proposers.stacking.trees import MAX_TREE_OUTPUTS, Booster, Growth
 
 # Quick trees take what the numbers explain, so that effects are spent on what trees learn badly.
 _SKETCH = Growth(depth=5, leaves=16, rate=0.25, most_trees=30)
@@ -32,10 +32,11 @@ def feature_sets(sample: Sample) -> list["Features"]:
     features = Features(sample)
     if not features.ids and len(sample) < _FEWEST_ROWS:
         return [features]
-    margins = sample.offsets
-    if features.for_trees:
+    margins, has_trees = sample.offsets, sample.outputs <= MAX_TREE_OUTPUTS
+    if has_trees and features.for_trees:
         margins = Booster(sample, by_row(features.of_member(0), features.for_trees)).sketch(_SKETCH)
-    terms = choose_terms(sample, features.ids, margins, (features.room - sample.outputs) // (sample.outputs + 1))
+    most = (features.room - sample.outputs) // (sample.outputs + 1)
+    terms = choose_terms(sample, features.ids, margins, most if has_trees else min(most, len(features.ids)))
     own = [term for term in terms if term in features.ids]
     features.add_effects(own, margins)
     if len(terms) == len(own):

@@ -11,10 +11,8 @@ from livegraft.evolver.proposers.stacking.effects import with_ids_found
 from livegraft.evolver.proposers.stacking.features import Features, by_row, feature_sets
 from livegraft.evolver.proposers.stacking.nets import Nets
 from livegraft.evolver.proposers.stacking.sample import Sample
-from livegraft.evolver.proposers.stacking.trees import Booster, Growth
+from livegraft.evolver.proposers.stacking.trees import MAX_TREE_OUTPUTS, Booster, Growth
 
-# Each class has trees of its own, which is too slow for more.
-_MAX_TREE_OUTPUTS = 12
 # A kind of member with a smaller share is not worth its time in serving.
 _LEAST_SHARE = 0.05
 
@@ -36,7 +34,7 @@ def fit_stack(sample: Sample, effort: float) -> Stack | None:
     sets, length = [each for each in feature_sets(with_ids_found(sample)) if each.for_nets], min(effort, 16) ** 0.5
     if not sets:
         return None
-    has_trees = sample.outputs <= _MAX_TREE_OUTPUTS
+    has_trees = sample.outputs <= MAX_TREE_OUTPUTS
     features, growth = _race(sample, sets) if has_trees else (sets[-1], _SHALLOW)
     most = max(round(_MOST_TREES * length / sample.outputs**0.5), 10)
     growth = replace(growth, rate=min(_RATE / length, growth.rate), most_trees=most)

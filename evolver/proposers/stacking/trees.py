@@ -9,6 +9,8 @@ from livegraft.builder.compiled import Signals
 from livegraft.builder.kinds.stack_layout import NONE, Grove
 from livegraft.evolver.proposers.stacking.sample import Amount, Sample
 
+# Each class has trees of its own, which is too slow for more.
+MAX_TREE_OUTPUTS = 12
 _COMMON = {
     "verbose": -1,
     "num_threads": 1,
