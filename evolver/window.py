@@ -132,6 +132,14 @@ class Replay:
         """[spec, labelled column], for specs that leave one scalar each."""
         return np.concatenate([scalars for scalars, _ in self.outputs(specs)])[:, self.labelled]
 
+    def scalars_once(self, specs: list[str]) -> Signals:
+        """The same for a long replay: a few at a time, and then forgotten, so that there is one copy of each."""
+        values = np.empty((len(specs), len(self.labelled)), np.float32)
+        for first in range(0, len(specs), 4):
+            values[first : first + 4] = self.scalars(specs[first : first + 4])
+            self._sources, self._outputs = {}, {}
+        return values
+
     def _read(self, sources: Numbers) -> list[Signals]:
         names = [source.tobytes() for source in sources[:, SIGNAL + 1 :]]
         new = [index for index, name in enumerate(names) if name not in self._sources]

@@ -69,7 +69,7 @@ def fit_history(evidence: Evidence) -> list[Find]:
         return []
     goal = _shortfall(replay, evidence) if is_series else _label(replay, evidence.profile.family, weights)
     folds = _folds(int(is_recent.sum()), goal, replay.scales.is_ordered)
-    values, roles = replay.scalars(list(inputs)), [*inputs.values()]
+    values, roles = replay.scalars_once(list(inputs)), [*inputs.values()]
     sample = Sample(goal.family, values, roles, *goal.arrays, folds, replay.scales.is_ordered)
     del replay
     if not sample.is_sound or not (stack := fit_stack(sample, evidence.request.effort)):
@@ -87,7 +87,7 @@ def _weights(replay: Replay) -> Signals:
     own = replay.labels[:, Label.WEIGHT] * (
         np.abs(replay.truths) < SATURATION if not replay.scales.target.classes else 1
     )
-    return (own * (len(own) / (own.sum() + 1e-300))).astype(np.float32)
+    return np.asarray(own * (len(own) / (own.sum() + 1e-300)), np.float32)
 
 
 def _shortfall(replay: Replay, evidence: Evidence) -> _Goal:

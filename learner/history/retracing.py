@@ -62,7 +62,8 @@ class Retracing:
         entries = steps.read(log.steps.end), labels.read(log.labels.end)
         del steps, labels
         is_known = entries[1][:, Label.POSITION] < (kept.end if np.isnan(default) else self.like.awaited_from)
-        rows, labelled = cleaned(model.track, self.like.scales)(entries[0], entries[1][is_known])
+        entries = entries[0], entries[1][is_known]
+        rows, labelled = cleaned(model.track, self.like.scales)(*entries)
         return replace(self.like, steps=rows, labels=labelled)
 
 

@@ -59,16 +59,17 @@ def fit_stack(sample: Sample, effort: float) -> Stack | None:
 
 
 def _race(sample: Sample, sets: list[Features]) -> tuple[Features, Growth]:
-    """Quick trees of the first member choose the features, and then the size of a tree."""
+    """Quick trees of the first member choose the size of a tree, and then the features."""
     unseen = sample.split(0)[1]
-
-    def loss(booster: Booster, growth: Growth) -> float:
-        return sample.loss(booster.grow(growth, 0)[1], unseen)
-
-    boosters = [Booster(sample, by_row(each.of_member(0), each.for_trees)) for each in sets]
-    losses = [loss(booster, _DEEP) for booster in boosters]
-    best = int(np.argmin(losses))
-    return sets[best], _DEEP if losses[best] < loss(boosters[best], _SHALLOW) else _SHALLOW
+    # One set at a time, as each takes much memory.
+    least, winner = np.inf, (sets[0], _SHALLOW)
+    for features in sets:
+        booster = Booster(sample, by_row(features.of_member(0), features.for_trees))
+        for growth in (_SHALLOW, _DEEP) if features is sets[0] else winner[1:]:
+            if (loss := sample.loss(booster.grow(growth, 0)[1], unseen)) < least:
+                least, winner = loss, (features, growth)
+        del booster
+    return winner
 
 
 def _blend(sample: Sample, margins: Signals) -> Numbers:
