@@ -290,10 +290,10 @@ class Model(State):
 
     def plan_rollback(self, subnets: Sequence[Subnet], version: int | None = None) -> Callable[[], Challenger]:
         """To the subnets of that version, but for fits that may hold rows which have been forgotten since."""
-        if not subnets:
-            raise Refused(f"version {version} has no subnets, so it could predict nothing; choose a later one")
         if version is not None and version < self.lineage.relearned_at:
             subnets = [subnet for subnet in subnets if subnet in self.subnets or not is_fit(subnet)]
+        if not subnets:
+            raise Refused(f"version {version} has no subnets that can be brought back; choose a later one")
         return swaps.planned(self.track, self._window(), subnets, "rollback", is_compared=True, restored=version)
 
     def graft(self, challenger: Challenger) -> Graft:

@@ -273,7 +273,10 @@ def test_the_base_subnets_come_back_when_a_fit_that_replaced_them_goes():
     learn(model, rows_of(0, 300, ids=True))
     base = specs(model)
     model.commit(model.graft(model.plan_rollback([Subnet('x["a"] x["b"] nearest[2,16,1,0.5]')])()))
-    assert specs(forgetting(model, ids=("r290",))) == base
+    after = forgetting(model, ids=("r290",))
+    assert specs(after) == base
+    with pytest.raises(Refused, match="no subnets"):
+        after.plan_rollback(model.subnets, model.version)
 
 
 def test_what_comes_during_a_relearning_is_kept():
