@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from livegraft import Client
+from tests.service.dashboard.drawing import DESKTOP
 
 expect.set_options(timeout=30_000)
 
@@ -24,32 +25,32 @@ def installed():
 
 
 @pytest.fixture(scope="module")
-def browser(installed):
-    """One profile, whose cache spares each page the compiling of Plotly."""
-    path = installed("chromium", "google-chrome")
+def only_tab(installed):
+    """With the faults that it has shown. A new tab for each test would cost more than the test does."""
+    path, faults = installed("chromium", "google-chrome"), []
+    own, errors = ("http://127.0.0.1:", "file:", "data:", "blob:"), "Content Security Policy|WARN|Error: <"
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        chromium = playwright.chromium.launch(executable_path=path, args=[offline])
-        yield chromium.new_context(has_touch=True)
-        chromium.close()
+        browser = playwright.chromium.launch(executable_path=path, args=[offline, "--disable-gpu"])
+        page = browser.new_page(has_touch=True)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: re.search(errors, message.text) and faults.append(message))
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        yield page, faults
+        browser.close()
 
 
 @pytest.fixture
-def page(browser):
-    """Fails the test on an error of a script or a chart, a blocked resource,
-    a request to elsewhere, or a sideways scroll."""
-    page = browser.new_page()
-    faults = []
-    own = "http://127.0.0.1:", "file:", "data:", "blob:"
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "console",
-        lambda message: re.search("Content Security Policy|WARN|Error: <", message.text) and faults.append(message),
-    )
-    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+def page(only_tab):
+    """Fails the test on an error of a script or a chart, a request to elsewhere, or a page that is too wide."""
+    page, faults = only_tab
+    faults.clear()
+    page.set_viewport_size(DESKTOP)
+    page.emulate_media(media="null", color_scheme="light")
     yield page
     is_too_wide = page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
-    page.close()
+    page.unroute_all()
+    page.goto("about:blank")
     assert faults == [] and not is_too_wide
 
 

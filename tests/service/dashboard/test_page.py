@@ -237,7 +237,7 @@ def test_a_model_remade_while_the_tab_is_hidden_has_only_its_own_swaps(page, cre
     assert chart(page, "losses")["swap"]["x"] == [300]
 
 
-def test_on_a_phone_a_swipe_scrolls_and_long_names_stay_whole_text(page, browser, create, visit):
+def test_on_a_phone_a_swipe_scrolls_and_long_names_stay_whole_text(page, create, visit):
     names = [f"Température extérieure moyenne {MARKUP} {end}" for end in ("matin", "soir")]
     model = create(target=MARKUP, stream="shop")
     model.learn(
@@ -249,7 +249,7 @@ def test_on_a_phone_a_swipe_scrolls_and_long_names_stay_whole_text(page, browser
     chart(page, "predictions")
     page.locator("#predictions").scroll_into_view_if_needed()
     box, before = page.locator("#predictions").bounding_box(), page.evaluate("scrollY")
-    touches = browser.new_cdp_session(page)
+    touches = page.context.new_cdp_session(page)
     for kind, rise in ("touchStart", 0), ("touchMove", 40), ("touchMove", 90), ("touchMove", 140):
         point = {"x": box["x"] + 200, "y": box["y"] + 190 - rise}
         touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
