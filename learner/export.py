@@ -11,10 +11,10 @@ from livegraft.intake.errors import Refused, TooLarge
 from livegraft.intake.limits import MAX_CELLS, MAX_IMPORT_RECORDS, MAX_IMPORT_VALUES, MAX_UNPACKED_BYTES
 from livegraft.learner import snapshot
 from livegraft.learner.codec import Piece, checksum_of, pack_pieces, unpack
-from livegraft.learner.history import release_0_1
-from livegraft.learner.history.opening import open_model
 from livegraft.learner.history.parts import Part, parts_from, parts_tree
 from livegraft.learner.model import Model
+from livegraft.learner.rebuilding import release_0_1
+from livegraft.learner.rebuilding.opening import open_model
 
 # `Part.rewritten`, or something that calls it.
 Rewrite = Callable[[Part], tuple[Part, int]]

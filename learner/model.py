@@ -35,7 +35,6 @@ from livegraft.learner.graft import Graft
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
 from livegraft.learner.history.parts import Shelf
-from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.history.retracing import Retracing
 from livegraft.learner.history.revision import is_fit
 from livegraft.learner.ids import Plan
@@ -342,7 +341,7 @@ class Model(State):
         return Job(request, self._with_history(self._window(), request.since) if STACK.name in fits else self._window())
 
     def _with_history(self, window_of: Callable[[], Window], since: int) -> Callable[[], Window]:
-        rows = KeptRows.of(self)
+        rows = self.kept_rows()
         return lambda: replace(window := window_of(), history=Retracing.of(rows, since, Model, window))
 
     def finish_search(self, outcome: Outcome) -> Challenger | None:
@@ -388,5 +387,5 @@ class Model(State):
 
     @classmethod
     def restore(cls, tree: Any, shelf: Shelf | None = None) -> "Model":
-        """From this engine's snapshot. `history.opening.open_model` takes any."""
+        """From this engine's snapshot. `rebuilding.opening.open_model` takes any."""
         return snapshot.from_tree(tree, cls, shelf)

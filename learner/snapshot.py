@@ -1,6 +1,6 @@
 """A whole model as a tree of plain values and arrays. It may come from anywhere, so all is checked.
 
-Beside the durable part (`history/durable.py`) it holds the derived state, which only the same engine reads.
+Beside the durable part (`durable.py`) it holds the derived state, which only the same engine reads.
 """
 
 import math
@@ -27,7 +27,7 @@ from livegraft.intake.limits import MAX_CLASSES, MAX_STREAMS
 from livegraft.intake.settings import Settings
 from livegraft.learner.curve import Curve
 from livegraft.learner.drift import Watcher
-from livegraft.learner.history.durable import Durable, engine_stamp
+from livegraft.learner.durable import Durable, engine_stamp
 from livegraft.learner.history.parts import Shelf
 from livegraft.learner.history.promises import Promises
 from livegraft.learner.lineage import Lineage
@@ -65,6 +65,7 @@ def to_tree(model: State, rows: int | None = None) -> dict[str, Any]:
         "ids": model.ids.to_tree(),
         "readout": readout_to_tree(engine.readout),
         "by_stream": {name: array[:used].copy() for name, array in _by_stream(track).items()},
+        "by_slot": _up_to_last_used(track.history[:used]),
         "shared": {name: array.copy() for name, array in _shared(track).items()},
         "reliance": track.scoring.intervals.reliance.copy(),
         "replayed": track.replayed,
@@ -117,10 +118,14 @@ def _by_stream(track: Track) -> dict[str, Any]:
     return {
         "streams": line.streams,
         "known": line.known,
-        "history": track.history,
         "state": state,
         "errors": errors,
     }
+
+
+def _up_to_last_used(by_slot: Numbers) -> Numbers:
+    """The streams of a young model have used few of their slots, and the blank ones would dwarf all else."""
+    return by_slot[:, : np.flatnonzero(by_slot.any(axis=0)).max(initial=0) // by_slot.shape[2] + 1].copy()
 
 
 def _shared(track: Track) -> dict[str, Any]:
@@ -184,6 +189,8 @@ def _load_rows(model: State, tree: Any) -> None:
     for part, arrays in (("by_stream", _by_stream(track)), ("shared", _shared(track))):
         for name, array in arrays.items():
             fill(array, tree[part][name])
+    by_slot = array_of(tree["by_slot"], np.float64, (None, None, track.history.shape[2]))
+    fill(track.history[:, : by_slot.shape[1]], by_slot)
     frame, streams, counters = track.engine.frame, track.line.streams, track.line.counters
     require(not np.isnan(frame.state).any() and not np.isnan(frame.tables).any(), "a module's state")
     require(not np.isnan(track.scoring.watcher).any(), "the drift watcher")

@@ -8,6 +8,7 @@ from livegraft.learner.answers import USUAL, Asked
 from livegraft.learner.curve import Curve
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.promises import Promises
+from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.ids import Ids
 from livegraft.learner.lineage import Lineage
 from livegraft.learner.search import Search
@@ -40,6 +41,11 @@ class State:
     @property
     def subnets(self) -> tuple[Subnet, ...]:
         return self.track.engine.network.subnets
+
+    def kept_rows(self) -> KeptRows:
+        """Quick, and only reads."""
+        start = max(self.rows - self.settings.keep_rows, self.history.rows_before)
+        return KeptRows(self.history.copy(), self.settings, self.schema, self.ids.window, start, self.rows)
 
     def served(self, positions: list[int], asked: Asked = USUAL) -> Numbers:
         """The answers that were given to these steps."""

@@ -27,19 +27,18 @@ from livegraft.intake.summary import summarise
 from livegraft.interrupts import uninterrupted
 from livegraft.learner.answers import USUAL, Answers, Asked
 from livegraft.learner.backtest import search_once
+from livegraft.learner.durable import Durable
 from livegraft.learner.explaining.importance import importance
 from livegraft.learner.explaining.reasons import explain_forecast, explain_predictions
 from livegraft.learner.export import read_export, write_export
-from livegraft.learner.history.durable import Durable
 from livegraft.learner.history.forgetting import Selection, moment_of, selects_any
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher
 from livegraft.learner.history.parts import Part
-from livegraft.learner.history.reading import KeptRows
-from livegraft.learner.history.relearning import Relearning
 from livegraft.learner.history.revision import QUICK_SETTINGS, Revision, differences, merged
 from livegraft.learner.model import Model
 from livegraft.learner.oddness import Scorer
+from livegraft.learner.rebuilding.relearning import Relearning
 from livegraft.learner.replies import forecast_json, predictions_json, values_of
 from livegraft.learner.report.figures import LISTED_STREAMS, Report
 from livegraft.progress import progress_line
@@ -302,13 +301,13 @@ class Learner:
 
     def batches(self, *, after: int = -1, limit: int = 1000) -> list[Json]:
         """One page of the calls whose rows it has kept, oldest first."""
-        return KeptRows.of(self._model).requests(after, limit)
+        return self._model.kept_rows().requests(after, limit)
 
     def rows(
         self, *, stream: str | int | None = None, start: Moment = None, end: Moment = None, frame: Library = "polars"
     ) -> Any:
         """The rows that it has kept, as a frame."""
-        kept = KeptRows.of(self._model)
+        kept = self._model.kept_rows()
         times = (moment_of(plain(stamp), kept.settings, kept.schema) for stamp in (start, end))
         table = pl.concat(kept.tables(Selection(None, None, None if stream is None else (text_of(stream),), *times)))
         return table if frame == "polars" else frame_of({column.name: column.to_numpy() for column in table}, frame)

@@ -1,1 +1,1 @@
-"""Every row and label that a model has accepted, and how a model is learned again from them."""
+"""Every row and label that a model has accepted."""

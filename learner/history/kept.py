@@ -98,7 +98,8 @@ class History:
             start += len(frame)
 
     def correct(self, corrections: list[Part]) -> None:
-        self.corrections = joined_frames([self.corrections, *(part.read(None) for part in corrections)]).rechunk()
+        if corrections:
+            self.corrections = joined_frames([self.corrections, *(part.read(None) for part in corrections)]).rechunk()
 
     def newest(self, rows: int, taught: Taught) -> "History":
         """A copy with only so many rows. It holds all of its parts, and `taught` stands for the rows before them."""
@@ -144,7 +145,7 @@ class History:
                 yield joined_frames(frames)
                 frames = []
         if frames:
-            yield joined_frames(frames)
+            yield frames[0] if len(frames) == 1 else joined_frames(frames)
 
     def _runs(self) -> Iterator[pl.DataFrame]:
         """Successive writes under one schema become a frame together."""

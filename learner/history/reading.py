@@ -27,7 +27,6 @@ from livegraft.learner.history.frames import (
     user_columns,
 )
 from livegraft.learner.history.kept import History
-from livegraft.learner.state import State
 
 # How many rows of the whole model came before a record.
 POSITION = "position"
@@ -44,12 +43,6 @@ class KeptRows:
     # The positions of the first row that `keep_rows` keeps, and of the next row to come.
     start: int
     end: int
-
-    @classmethod
-    def of(cls, model: State) -> "KeptRows":
-        """Quick, and only reads."""
-        start = max(model.rows - model.settings.keep_rows, model.history.rows_before)
-        return cls(model.history.copy(), model.settings, model.schema, model.ids.window, start, model.rows)
 
     def tables(self, selection: Selection) -> Iterator[pl.DataFrame]:
         """As the user knows them, in a form that a new model can learn. There is at least one, and all are alike."""

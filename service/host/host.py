@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 from livegraft.intake.errors import Conflict, NotFound, Refused, TooLarge, Unavailable
 from livegraft.intake.limits import MAX_MODEL_NAME_LENGTH, MAX_MODELS
 from livegraft.intake.settings import Settings
+from livegraft.learner.durable import engine_stamp
 from livegraft.learner.export import read_export
-from livegraft.learner.history.durable import engine_stamp
 from livegraft.learner.history.parts import Part
 from livegraft.learner.model import Model
 from livegraft.learner.warmup import compile_kernels

@@ -217,7 +217,7 @@ class HostedModel:
     async def kept_rows(self) -> KeptRows:
         self._access.admit()
         await self._access.free(to_hold=False)
-        return KeptRows.of(self.writer.model)
+        return self.writer.model.kept_rows()
 
     async def swap(self, add: list[str], remove: list[str], if_version: int | None) -> Json:
         """Gives the new network, once it is live and on disk."""

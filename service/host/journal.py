@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from livegraft.learner.history.durable import engine_stamp
+from livegraft.learner.durable import engine_stamp
 from livegraft.learner.history.parts import Part
 from livegraft.learner.model import Model
 from livegraft.service.host import entries

@@ -9,13 +9,13 @@ from typing import Any
 from livegraft.intake.batch import Schema
 from livegraft.intake.errors import Conflict, NotFound, Refused
 from livegraft.intake.inputs import mistaken_categories
-from livegraft.learner.history.durable import Durable
+from livegraft.learner.durable import Durable
 from livegraft.learner.history.forgetting import selects_any
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.matching import Matcher
-from livegraft.learner.history.relearning import Relearning
 from livegraft.learner.history.revision import Revision
 from livegraft.learner.model import Model
+from livegraft.learner.rebuilding.relearning import Relearning
 from livegraft.service.host.shelf import shelve
 from livegraft.service.host.writer import Writer
 

@@ -6,11 +6,11 @@ The swaps that a model makes for itself are not in the journal, so the table of 
 import sqlite3
 from typing import Any
 
-from livegraft.learner.history import release_0_1
-from livegraft.learner.history.durable import lasting_search
-from livegraft.learner.history.relearning import swap_to
+from livegraft.learner.durable import lasting_search
 from livegraft.learner.history.taught import Taught
 from livegraft.learner.model import Model
+from livegraft.learner.rebuilding import release_0_1
+from livegraft.learner.rebuilding.relearning import swap_to
 from livegraft.service.host.versions import newest_network
 
 

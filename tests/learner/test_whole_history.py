@@ -9,7 +9,6 @@ import pytest
 from livegraft.builder.entries import Label, Step
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.history.forgetting import Selection
-from livegraft.learner.history.reading import KeptRows
 from livegraft.learner.history.relearning import relearned
 from livegraft.learner.history.retracing import Retracing
 from livegraft.learner.history.revision import Revision
@@ -112,7 +111,7 @@ def test_a_retracing_has_the_steps_and_labels_that_were_served():
         model.predict(batch_of(model, asked, "predict"))
         learn(model, labels[at : at + 20 : 3])
     window = model.search_job().window()
-    retraced = pickle.loads(pickle.dumps(Retracing.of(KeptRows.of(model), 0, Model, window)))()
+    retraced = pickle.loads(pickle.dumps(Retracing.of(model.kept_rows(), 0, Model, window)))()
     steps = retraced.steps[: len(window.steps)]
     for field in Step.POSITION, Step.LAST, Step.VALUES:
         np.testing.assert_array_equal(steps[:, field], window.steps[:, field])

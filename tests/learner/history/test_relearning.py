@@ -9,14 +9,13 @@ from livegraft.intake.errors import Conflict, Refused
 from livegraft.intake.settings import Settings
 from livegraft.learner import upkeep
 from livegraft.learner.codec import pack, unpack
-from livegraft.learner.history.durable import Durable
+from livegraft.learner.durable import Durable
 from livegraft.learner.history.forgetting import Selection
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher
-from livegraft.learner.history.opening import open_model
-from livegraft.learner.history.reading import KeptRows
-from livegraft.learner.history.relearning import Relearning, relearned
 from livegraft.learner.history.revision import Revision, merged
+from livegraft.learner.rebuilding.opening import open_model
+from livegraft.learner.rebuilding.relearning import Relearning, relearned
 from tests.learner.driving import HOUR, NEW_YEAR, batch_of, learn, new_model, predict, restarted, specs, swap
 
 FLEET = {"time": "t", "stream": "s"}
@@ -58,7 +57,7 @@ def replace(model, rows):
 
 
 def table_of(model, **selection):
-    return pl.concat(KeptRows.of(model).tables(Selection(**selection)))
+    return pl.concat(model.kept_rows().tables(Selection(**selection)))
 
 
 def assert_twins(model, twin, task="regression"):
@@ -356,5 +355,5 @@ def test_the_rows_come_back_whole_with_late_labels():
     learn(model, rows[510:])
     expected = [row | {"y": None, "b": None} if 505 <= n < 510 else row for n, row in enumerate(rows)]
     assert table_of(model).to_dicts() == expected
-    listed = KeptRows.of(model).requests(after=1, limit=2)
+    listed = model.kept_rows().requests(after=1, limit=2)
     assert [(each["batch"], each["rows"], each["from"]) for each in listed] == [(2, 10, rows[500]["t"]), (3, 5, None)]

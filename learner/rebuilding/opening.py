@@ -4,11 +4,11 @@ from typing import Any
 
 from livegraft.intake.errors import Refused
 from livegraft.learner import snapshot
-from livegraft.learner.history import release_0_1
-from livegraft.learner.history.durable import Durable, engine_stamp
+from livegraft.learner.durable import Durable, engine_stamp
 from livegraft.learner.history.parts import Shelf
-from livegraft.learner.history.relearning import rebuilt
 from livegraft.learner.model import Model
+from livegraft.learner.rebuilding import release_0_1
+from livegraft.learner.rebuilding.relearning import rebuilt
 
 
 def is_ours(tree: Any) -> bool:

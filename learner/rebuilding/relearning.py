@@ -18,9 +18,9 @@ from livegraft.intake.errors import Conflict
 from livegraft.intake.labels import default_label
 from livegraft.learner import swaps
 from livegraft.learner.base import that_fit
+from livegraft.learner.durable import LASTING_LINEAGE, Durable
 from livegraft.learner.excerpt import WINDOW_LABELS
 from livegraft.learner.graft import Graft
-from livegraft.learner.history.durable import LASTING_LINEAGE, Durable
 from livegraft.learner.history.forgetting import Extent, Selection, Sieve, extent_of
 from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, Arrival, batch_of
 from livegraft.learner.history.kept import History

@@ -18,7 +18,7 @@ from livegraft.evolver.old_genomes import converted
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.settings import Settings
 from livegraft.learner.answers import answers_of
-from livegraft.learner.history.durable import Durable, lasting_search
+from livegraft.learner.durable import Durable, lasting_search
 from livegraft.learner.history.frames import IS_LATE, Arrival, frame_of, joined_frames
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.parts import Count, parts_of

@@ -35,7 +35,7 @@ LASTING_SEARCH = "population", "rounds", "candidates", "former", "regime", "line
 def engine_stamp() -> str:
     """A digest of all the source that makes derived state, so that no change to it can go unnoticed."""
     digest = hashlib.sha256()
-    for folder in (*builder.__path__, *evolver.__path__, str(Path(__file__).parents[1])):
+    for folder in (*builder.__path__, *evolver.__path__, str(Path(__file__).parent)):
         for path in sorted(Path(folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

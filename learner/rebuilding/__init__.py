@@ -1,0 +1,1 @@
+"""How a model is made anew from its history: for a revision, or because another engine stored it."""
