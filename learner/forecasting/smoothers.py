@@ -25,6 +25,13 @@ _FLEET_ROWS, _OWN_DISTANCE = 20.0, 0.4
 # Where a distance has few errors of its own, they are taken to grow with this power of it.
 GROWTH, _GROWTH_ORIGINS = 0.35, 2.0
 _WARM_ROWS = 4
+# A break is a run of values so many usual gaps from the recent mean, for this share of the horizon or so many rows.
+# With less, the smoothers would start over at a busy week; with more, they would head back to a level that is gone.
+_BREAK_GAPS, _BREAK_SHARE, _BREAK_ROWS = 5.0, 0.2, 4
+# About how many rows that mean and the usual gap remember, and how many it takes to know them.
+_MEAN_MEMORY, _GAP_MEMORY, _SETTLED_ROWS = 50, 200, 12
+# A row with less trust than this is too noisy to show a break.
+_QUIET = 0.25
 _F = np.float32
 
 
@@ -139,6 +146,27 @@ def _follow(rates: Signals, state: Signals, label: float, weight: float, seen: f
         state[State.ANCHOR, member] = anchor + max(rates[Rate.ANCHOR, member], least) * trust * (value - anchor)
 
 
+@inline
+def _trust(size: float) -> float:
+    """A quiet hour says little about the level of the busy ones."""
+    return min(size, 1.0) ** 2
+
+
+@routine
+def _stays_beyond(values: Numbers, sizes: Numbers, first: int, mean: float, gap: float, rows: float) -> bool:
+    """Whether so many rows from the first on all lie further than the gap to one side. Quiet ones are passed over."""
+    side = 1 if values[first] > mean else -1
+    for t in range(first, len(values)):
+        if t > first and _trust(sizes[t]) < _QUIET:
+            continue
+        if _trust(sizes[t]) < _QUIET or side * (values[t] - mean) <= gap:
+            return False
+        rows -= 1
+        if rows <= 0:
+            return True
+    return False
+
+
 @routine
 def smooth(bank: Bank, values: Numbers, sizes: Numbers, smoothed: Smoothed, mode: int) -> None:
     """Runs the bank over values that are free of effects. A value times its size is in the labels' units."""
@@ -147,11 +175,24 @@ def smooth(bank: Bank, values: Numbers, sizes: Numbers, smoothed: Smoothed, mode
     errors.fill(0)
     smoothed.counts.fill(0)
     seen = weight = times = total = squares = products = 0.0
-    keeps = 1 - 1 / _DRIFT_MEMORY
+    keeps, lasting = 1 - 1 / _DRIFT_MEMORY, max(_BREAK_SHARE * bank.distances[bank.planned - 1], _BREAK_ROWS)
+    mean, gap, gaps, former = 0.0, 0.0, 0.0, math.inf
     for t in range(len(values)):
-        # A quiet hour says little about the level of the busy ones.
-        trust = min(sizes[t], 1.0) ** 2
+        trust = _trust(sizes[t])
+        # An early return to the former level, as after a shutdown, is believed as soon as it has begun.
+        is_back = seen < _MEAN_MEMORY and abs(values[t] - former) < abs(values[t] - mean)
+        rows = min(lasting, len(values) - t) if is_back else lasting
+        is_break = gaps > _SETTLED_ROWS and _stays_beyond(values, sizes, t, mean, _BREAK_GAPS * gap, rows)
+        if seen:
+            gaps += trust
+            gap += trust * (abs(values[t] - mean) - gap) / min(gaps, _GAP_MEMORY)
+        if is_break:
+            # The levels start over. The mean slope goes on, without the jump.
+            squares, products = squares - times * times / weight, products - times * total / weight
+            seen = weight = times = total = 0.0
+            former = math.inf if is_back else mean
         seen, weight = seen + trust, weight * keeps + trust
+        mean += trust * (values[t] - mean) / min(seen, _MEAN_MEMORY)
         times, total = times * keeps + trust * t, total * keeps + trust * values[t]
         squares, products = squares * keeps + trust * t * t, products * keeps + trust * t * values[t]
         spread = squares - times * times / (weight + 1e-12)
