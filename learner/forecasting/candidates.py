@@ -7,7 +7,7 @@ import numpy as np
 
 from livegraft.builder.compiled import Indexes, Numbers, Signals, constants, inline, kernel, routine
 from livegraft.learner.forecasting.analogues import ANALOGUES, find_analogues, insert, sequel
-from livegraft.learner.forecasting.effects import Decomposition, blank_decomposition, decompose
+from livegraft.learner.forecasting.effects import Decomposition, blank_decomposition, decompose, is_enough
 from livegraft.learner.forecasting.precedents import Precedents, blank_precedents, expected_change, weigh_precedents
 from livegraft.learner.forecasting.smoothers import (
     DAMPED_TREND,
@@ -65,6 +65,8 @@ class Table(NamedTuple):
     order: Indexes
     # How many of the keys are seasons whose earlier labels are recalled: none, a short one, or also a long one.
     seasons: int
+    # For each row, the fleet's calendar as a multiple of the level. Empty if there is none.
+    fleet: Numbers
 
 
 class Questions(NamedTuple):
@@ -86,6 +88,7 @@ class _Work(NamedTuple):
     totals: Numbers
     plain: Numbers
     sizes: Numbers
+    fleet: Numbers
     # [season, row]: the row before it at the same point of that season. [season, key]: the newest such row.
     earlier: Indexes
     newest: Indexes
@@ -123,6 +126,7 @@ def _candidates(
         np.zeros((2, longest)),
         np.zeros((2, longest)),
         np.zeros(longest),
+        np.zeros(longest),
         np.zeros((2, longest), np.int32),
         np.zeros((2, key_values), np.int32),
         blank_precedents(),
@@ -133,7 +137,7 @@ def _candidates(
     for origin in range(len(asked.starts)):
         first, stop, count = asked.bounds[origin], asked.bounds[origin + 1], asked.ends[origin] - asked.starts[origin]
         centre, unit, modes = _gather(work, table, asked.starts[origin], count, asked.rows[first:stop])
-        _learn(work, bank, table, count, count + stop - first, modes, scores[origin])
+        _learn(work, bank, table, count, count + stop - first, centre / unit, modes, scores[origin])
         _describe(work, bank, count, centre / unit, modes, shared)
         for question in range(first, stop):
             row, t, distance = found[question], count + question - first, asked.distances[question]
@@ -157,6 +161,7 @@ def _gather(work: _Work, table: Table, start: int, count: int, rows: Indexes) ->
     for t in range(count + len(rows)):
         row = start + t if t < count else rows[t - count]
         work.labels[t] = (past[t] - centre) / unit if t < count else 0.0
+        work.fleet[t] = table.fleet[row] if len(table.fleet) else 1.0
         for key in range(len(table.keys)):
             work.decomposition.keys[key, t] = table.keys[key, row]
         for column in range(len(table.inputs)):
@@ -165,12 +170,16 @@ def _gather(work: _Work, table: Table, start: int, count: int, rows: Indexes) ->
 
 
 @routine
-def _learn(work: _Work, bank: Bank, table: Table, count: int, rows: int, modes: int, scores: Numbers) -> None:
+def _learn(
+    work: _Work, bank: Bank, table: Table, count: int, rows: int, centre: float, modes: int, scores: Numbers
+) -> None:
     labels, first = work.labels[:count], max(count - SPAN, 0)
     # The additive mode comes last, since `_unknown` reads its effects.
     for mode in range(modes - 1, -1, -1):
         total, plain = work.totals[mode, :rows], work.plain[mode]
         decompose(work.decomposition, labels, mode == 1, total)
+        if len(table.fleet) and not is_enough(count, table.windows[0]):
+            _borrow(work.fleet, labels, centre, mode == 1, total)
         for t in range(count):
             # From the newest label, which keeps float32 precise.
             plain[t] = (labels[t] / total[t] if mode else labels[t] - total[t]) - labels[-1]
@@ -189,6 +198,16 @@ def _learn(work: _Work, bank: Bank, table: Table, count: int, rows: int, modes: 
         # The second kind is in step with the season, if there is one.
         stride, decay = max(kind * short, 1), _QUICK_DECAY if kind and not short else _SLOW_DECAY
         find_analogues(labels, bank.distances[bank.planned - 1], stride, decay, work.sizes, work.analogues[kind])
+
+
+@routine
+def _borrow(fleet: Numbers, labels: Numbers, centre: float, is_multiple: bool, total: Numbers) -> None:
+    """Adds the fleet's calendar to the effects of a stream that is too short to show a season of its own."""
+    whole = multiples = 0.0
+    for t in range(len(labels)):
+        whole, multiples = whole + labels[t] + centre, multiples + fleet[t]
+    for t in range(len(total)):
+        total[t] = total[t] * fleet[t] if is_multiple else total[t] + (fleet[t] - 1) * whole / max(multiples, 0.1)
 
 
 @inline

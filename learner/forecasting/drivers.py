@@ -56,6 +56,8 @@ class Drivers:
     others: tuple[Driver, ...] = ()
     # The fleet's calendar, which is fitted first: the stream's own then only has to correct it.
     shared: tuple[Driver, ...] = ()
+    # The same calendar, for streams that are too short to show a season.
+    lent: tuple[Driver, ...] = ()
 
     def __len__(self) -> int:
         return len(self.seasons) + len(self.others) + len(self.shared)
@@ -69,8 +71,9 @@ class Drivers:
         inputs = np.array(read[count:], np.float64).reshape(len(read) - count, width)
         windows = np.array([listed[place].window for place in places], np.int32)
         order: Indexes = np.roll(np.argsort(places), len(self.shared)).astype(np.int32)
+        fleet = self.lent[0].read(rows) if self.lent and self.seasons else np.empty(0)
         return Table(
-            np.ascontiguousarray(labels), keys.reshape(count, width), inputs, windows, order, len(self.seasons)
+            np.ascontiguousarray(labels), keys.reshape(count, width), inputs, windows, order, len(self.seasons), fleet
         )
 
     def effects(self, labels: Numbers, rows: Moments, is_multiple: bool) -> Numbers:
@@ -89,9 +92,9 @@ def find_drivers(panel: Panel, step: float, country: str | None, inputs: dict[in
     special = _special_days(seasons, step, country) if step else []
     seasons = sorted([*seasons, *_own_seasons(panel, seasons)], key=lambda season: season.window)
     drivers = Drivers(tuple(seasons[:2]), (*seasons[2:], *special))
-    shared = _fleet_calendar(panel, drivers) if 0 < step <= WEEK else ()
+    lent = _fleet_calendar(panel, drivers) if step else ()
     drivers = replace(drivers, others=(*drivers.others, *_inputs(panel, inputs)))
-    return replace(_material(drivers, panel), shared=shared)
+    return replace(_material(drivers, panel), shared=lent if step <= WEEK else (), lent=lent)
 
 
 def _of_times(function: Callable[[Numbers], Numbers]) -> Callable[[Moments], Numbers]:
@@ -170,7 +173,8 @@ def _inputs(panel: Panel, inputs: dict[int, bool]) -> list[Driver]:
     for column, is_category in inputs.items():
         values = panel.values[rows, column]
         known = np.unique(values[~np.isnan(values)])
-        if is_category and 1 < len(known) <= _MAX_CATEGORIES:
+        # A blank is a category too.
+        if is_category and 1 < len(np.unique(values)) <= _MAX_CATEGORIES:
             found.append((np.inf, Driver(partial(_column, column), _INPUT_WINDOW)))
         elif not is_category and len(known) > 1:
             # Without the extremes, one of which may be wild.

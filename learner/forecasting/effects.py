@@ -100,6 +100,11 @@ def effects_of(
     return work.effects
 
 
+@inline
+def is_enough(labels: int, window: int) -> bool:
+    return 2 * labels >= 3 * window
+
+
 @routine
 def decompose(work: Decomposition, labels: Numbers, is_multiple: bool, total: Numbers) -> None:
     """Fills `total` with all effects together, for as many rows as it has."""
@@ -110,7 +115,7 @@ def decompose(work: Decomposition, labels: Numbers, is_multiple: bool, total: Nu
     for sweep in range(2):
         shortest = 0
         for driver in work.order:
-            if 2 * len(labels) >= 3 * work.windows[driver]:
+            if is_enough(len(labels), work.windows[driver]):
                 _refit(work, labels, driver, is_multiple, total)
                 shortest = min(shortest, work.windows[driver]) if shortest else work.windows[driver]
         if shortest and not sweep:

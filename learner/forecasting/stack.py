@@ -83,6 +83,8 @@ class Stack:
         moves = (leads * by_distance).sum(axis=1)
         skews = (_skew_terms(leads, moves) * self.mean_weights).sum(axis=1)
         traits = _traits(cases, units, self.horizon) - self.usual_traits
+        # The traits of so few labels are mostly zeros, which would pass for calm.
+        traits[cases.found[:, Candidate.LABELS] < _FEWEST_LABELS, 1:] = 0
         sides = np.exp((traits[:, None] * self.side_weights).sum(axis=2).clip(-8, 4))
         medians = cases.found[:, Candidate.MIXTURE] + units * moves
         return Outlook(medians, medians + units * skews, sides * units[:, None], units)

@@ -195,10 +195,10 @@ def test_a_fleet_is_forecast_at_each_stream_s_own_size_in_the_order_asked():
     assert np.abs(found.answers.table[8:, 0] / rows["y"][4008:] - 1).mean() < 0.025
 
 
-def test_a_new_stream_of_a_fleet_is_forecast_near_its_own_labels():
+def test_a_new_stream_of_a_fleet_is_forecast_at_its_own_level_with_the_season_of_the_fleet():
     model = taught(fleet(300, 8), time="t", stream="s")
     learn(model, [{"s": "new", "t": NEW_YEAR + HOUR * hour, "y": 1000 + hour} for hour in (300, 301)])
-    assert np.abs(ahead(model, 24, ["new"])[:, 0] - 1000).max() < 500
+    assert ahead(model, 24, ["new"])[:, 0] == pytest.approx(1300 / 20 * daily(326, noise=0)["y"][302:], rel=0.03)
 
 
 @pytest.mark.parametrize(("count", "bound"), [(3, 30), (40, 30), (300, 1.5), (6000, 0.6)])

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from livegraft.learner.forecasting.candidates import Candidate, Questions, Table, candidates
@@ -20,19 +20,34 @@ def found_for(labels, distances, season=0):
         np.array([rows % season] if season else np.empty((0, len(rows))), np.int32),
         np.array([season] * bool(season), np.int32),
     )
-    table = Table(
-        labels, keys, np.empty((0, len(rows))), windows, np.arange(len(windows), dtype=np.int32), len(windows)
-    )
+    order = np.arange(len(windows), dtype=np.int32)
+    table = Table(labels, keys, np.empty((0, len(rows))), windows, order, len(windows), np.empty(0))
     asked = [0], [len(labels)], [0, len(distances)], np.arange(len(labels), len(rows)), distances
     return candidates(Bank.of(HORIZON), table, Questions(*(np.array(part, np.int32) for part in asked)))[0]
 
 
-def run_member(labels, rate, trend_rate, damping, drift_share, staying, anchor_rate, limit):
+def segments(labels):
+    """For each label, the row at which the smoothers last started over."""
+    starts, gaps = [0], []
+    for t in range(1, len(labels)):
+        leads = labels[t : t + 4] - labels[starts[-1] : t].mean()
+        is_break = len(gaps) > 12 and len(leads) == 4 and (leads * np.sign(leads[0]) > 5 * np.mean(gaps)).all()
+        starts.append(t if is_break else starts[-1])
+        gaps.append(abs(leads[0]))
+    return np.array(starts)
+
+
+def slope_within(labels, starts):
+    """Of a weighted line whose height is free in each segment."""
+    rows = np.arange(len(labels))
+    roots, design = 0.995 ** (rows[::-1] / 2), np.c_[rows, starts[:, None] == np.unique(starts)]
+    return np.linalg.lstsq(design * roots[:, None], labels * roots)[0][0] if len(labels) > 1 else 0
+
+
+def run_member(labels, starts, slopes, rate, trend_rate, damping, drift_share, staying, anchor_rate, limit):
     """After each label: its level, and its forecast as a function of the distance."""
     level = trend = anchor = drift = size = 0
-    for seen, label in enumerate(labels, 1):
-        rows = np.arange(seen)
-        slope = np.polyfit(rows, labels[:seen], 1, w=0.995 ** (rows[::-1] / 2))[0] if seen > 1 else 0
+    for seen, label, slope in zip(np.arange(len(labels)) - starts + 1, labels, slopes, strict=True):
         expected = level + damping * trend + drift
         miss = label - expected if seen <= 5 else np.clip(label - expected, -limit * size, limit * size)
         size += max(0.15, 1 / seen) * (abs(label - expected) - size)
@@ -51,7 +66,9 @@ def run_member(labels, rate, trend_rate, damping, drift_share, staying, anchor_r
 def slow_mixture(labels, distance):
     """At one of the bank's own distances: the mixture, and the members' levels."""
     unit, count, memory = np.abs(labels - labels[-1]).mean(), len(labels), 80 + 3 * HORIZON
-    runs = [list(run_member((labels - labels[-1]) / unit, *rates)) for rates in RATES.T.astype(float)]
+    values, starts = (labels - labels[-1]) / unit, segments(labels)
+    slopes = [slope_within(values[:end], starts[:end]) for end in range(1, count + 1)]
+    runs = [list(run_member(values, starts, slopes, *rates)) for rates in RATES.T.astype(float)]
     errors, counts = {}, {}
     for ahead in (1, 2, 3, 6):
         rows = np.arange(1, count - ahead)
@@ -65,10 +82,11 @@ def slow_mixture(labels, distance):
 
 
 @settings(max_examples=5, derandomize=True, deadline=None)
-@given(st.integers(0, 1000), st.integers(12, 30), st.sampled_from([1, 3, 6]))
-def test_the_mixture_equals_its_slow_twin(seed, count, distance):
+@example(0, 30, 3, 50)
+@given(st.integers(0, 1000), st.integers(12, 30), st.sampled_from([1, 3, 6]), st.just(0))
+def test_the_mixture_equals_its_slow_twin(seed, count, distance, jump):
     random = np.random.default_rng(seed)
-    labels = random.normal(0.3, 1, count).cumsum() + random.standard_t(2, count)
+    labels = random.normal(0.3, 1, count).cumsum() + random.standard_t(2, count) + jump * (np.arange(count) >= 20)
     (found,), (mixture, levels) = found_for(labels, [distance]), slow_mixture(labels, distance)
     assert found[Candidate.MIXTURE] == pytest.approx(mixture, abs=1e-3)
     assert found[Candidate.LEVELS : Candidate.SEASONS] == pytest.approx(levels, abs=1e-3)
