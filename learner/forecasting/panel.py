@@ -34,7 +34,9 @@ class Panel:
 
     @classmethod
     def of(cls, steps: Numbers, labels: Numbers, columns: int) -> "Panel":
-        """Each label with its step, in any order."""
+        """Each label with its step, in any order. Those that have no weight are left out."""
+        has_weight = labels[:, Label.WEIGHT] > 0
+        steps, labels = steps[has_weight], labels[has_weight]
         values = np.full((len(steps), columns), np.nan)
         values[:, : steps.shape[1] - Step.VALUES] = steps[:, Step.VALUES :]
         streams, slots = labels[:, Label.STREAM_INDEX].astype(np.intp), steps[:, Step.SLOT]
