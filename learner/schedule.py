@@ -24,7 +24,6 @@ _STALE_ROWS = 1024
 _STRAY, _BY_CHANCE = 0.1, 0.01
 # A rule for the day of the month has to fit this share of the last so many dates.
 _RULE_FITS, _RULE_DATES = 0.8, 36
-_YOUNG_TIMES = 16
 
 
 @dataclass(frozen=True)
@@ -137,8 +136,8 @@ class Schedules:
 def schedule_of(times: Numbers, step: float, has_calendar: bool, country: str | None) -> Schedule:
     """From the distinct times of the rows, in order, and the model's time step."""
     gaps = np.diff(times)
-    if not step and 0 < len(gaps) < _YOUNG_TIMES and np.ptp(gaps) <= 0.15 * gaps.min():
-        # The scales of a model this young have no step yet.
+    if not step and len(gaps) and np.ptp(gaps) <= 0.15 * gaps.min():
+        # The scales have no step yet while a model is young, or its label has never changed.
         step = float(np.median(gaps))
     times, months = times[np.abs(times) < LAST_SECOND], round(step / _MONTH)
     if not (step and has_calendar and len(times)):
