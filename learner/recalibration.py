@@ -100,10 +100,14 @@ def _reliance(engine: Engine, history: Numbers, steps: Numbers) -> Numbers:
     sample, reliance = steps[::-1][:: len(steps) // count | 1][:count].copy(), np.zeros(len(scales.columns))
     whole, spreads = engine.peek(history, sample)[:, 0], _units(scales.target, sample)[:, 1]
     for column in read:
+        given = int(np.sum(~np.isnan(sample[:, Step.VALUES + column])))
+        if 2 * given < len(sample):
+            # The usual error is that of rows without it already.
+            continue
         without = sample.copy()
         without[:, Step.VALUES + column] = np.nan
         changes = np.nan_to_num((engine.peek(history, without)[:, 0] - whole) / np.where(spreads, spreads, np.inf))
-        reliance[column] = changes @ changes / max(int(np.sum(~np.isnan(sample[:, Step.VALUES + column]))), 1)
+        reliance[column] = changes @ changes / given
     return reliance
 
 

@@ -23,6 +23,7 @@ from livegraft.learner.forecasting.future import (
     future_of_predictions,
     future_of_rows,
     future_of_steps,
+    guesses_inputs,
     paths,
     second_passes,
 )
@@ -36,6 +37,8 @@ Mask = NDArray[np.bool_]
 # With fewer rows a stream than this, or than this many seasons, the readout has seen too little of a season or a
 # trend. Where the whole history is small too, even its next row is cheap enough to extrapolate.
 _SHORT_ROWS, _SHORT_SEASONS, _SMALL_LABELS = 64, 16, 32_768
+# The network has lost its way if its loss on this many labels a stream, or the most, is so many times the baseline's.
+_LOST_LABELS, _MOST_LOST_LABELS, _LOST_LOSS = 8, 256, 4.0
 _FURTHEST, _RECENT_LABELS = 1_000_000, 128
 
 
@@ -43,6 +46,15 @@ def is_short(track: Track) -> bool:
     """Whether even the next row is better extrapolated."""
     rows = max(_SHORT_ROWS, _SHORT_SEASONS * track.scales.target.season) * len(track.stream_index.of_name)
     return track.labels < min(rows, _SMALL_LABELS)
+
+
+def _is_lost(track: Track) -> bool:
+    """Whether a small model's network is far behind repeating the last label, as it is after a change of level."""
+    if track.labels >= _SMALL_LABELS:
+        return False
+    labels = track.log.labels.tail(min(_LOST_LABELS * len(track.stream_index.of_name), _MOST_LOST_LABELS))
+    loss, baseline = labels[:, Label.LOSS : Label.BASELINE_LOSS + 1].sum(axis=0).tolist()
+    return bool(loss > _LOST_LOSS * baseline)
 
 
 def may_look_far(track: Track) -> bool:
@@ -64,7 +76,7 @@ def far_rows(track: Track, steps: Numbers, wait: float = 0) -> Mask | None:
     """Which steps the network does not answer by itself; None if it answers all. It is used to `wait` at least."""
     if not may_look_far(track):
         return None
-    nearest = 0 if is_short(track) else max(track.line.delay + 1, wait)
+    nearest = 0 if is_short(track) or _is_lost(track) else max(track.line.delay + 1, wait)
     # Most predictions are of one next row, and NumPy would take a fifth of their time to say so.
     if len(steps) == 1:
         newest = track.line.streams.item(int(steps.item(Step.STREAM_INDEX)), Stream.LAST_SLOT)
@@ -102,7 +114,7 @@ class Forecaster(NamedTuple):
         )
         asked.check(track.schema, len(future.places))
         # The network has not learned what it costs to guess an input, even for the next row.
-        is_guessing = fill and track.family.is_number and len(future.held) > len(track.line.pasts)
+        is_guessing = fill and track.family.is_number and guesses_inputs(track, future)
         if rows is None or track.scales.is_ordered:
             table = self._table(future, asked, is_guessing)
         else:

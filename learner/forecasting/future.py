@@ -27,7 +27,7 @@ _CONSTANT_ROWS, _CONSTANT_A_STREAM = 32_768, 8
 _PART_ROWS, _PART_STREAMS = 16_384, 512
 # An input hardly matters if it moves an answer by less than this share of the usual error.
 _SLIGHT = 0.3
-_FAR = 1e9
+_FAR, _USUAL_ROWS = 1e9, 256
 
 
 class Future(NamedTuple):
@@ -100,7 +100,7 @@ def future_of_predictions(track: Track, steps: Numbers) -> Future:
     order, paths = order[np.argsort(paths, kind="stable")], np.sort(paths)
     horizons, values = rows - paths.searchsorted(paths) + 1, steps[order, Step.VALUES :]
     values[:, track.line.pasts] = np.nan
-    held = np.flatnonzero(np.isnan(values).all(axis=0))
+    held = np.flatnonzero(_absent(track, values))
     values[:, held] = track.line.known[streams[order]][:, held]
     named = [track.stream_index.names[stream] or "" for stream in streams[order].tolist()]
     return Future(named, streams[order], horizons, times[order], values, order, tuple(held.tolist()))
@@ -174,7 +174,7 @@ def _future(track: Track, names: list[str], owners: Rows, times: Numbers, values
     stream_indexes = track.stream_index.find(names, len(names))[owners]
     horizons = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
     is_past = np.array([column.is_past for column in columns], bool)
-    is_absent = np.isnan(values).all(axis=0)
+    is_absent = np.isnan(values).all(axis=0) if fill else _absent(track, values)
     is_filled = np.full(len(columns), True) if fill or not len(owners) else _dispensable(track, is_absent & ~is_past)
     values = np.ascontiguousarray(values[places])
     values[:, is_past] = np.nan
@@ -185,9 +185,25 @@ def _future(track: Track, names: list[str], owners: Rows, times: Numbers, values
     return Future([names[owner] for owner in owners.tolist()], stream_indexes, horizons, times, values, places, held)
 
 
-def _dispensable(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The absent inputs that are constant in each stream, or hardly matter. Refuses others that the network reads."""
-    is_constant, log, columns = is_absent.copy(), track.log.steps, track.schema.columns
+def _absent(track: Track, values: Numbers) -> NDArray[np.bool_]:
+    """The columns that no row gives, but for inputs that are usually blank, such as the name of a promotion."""
+    is_absent, steps = np.asarray(np.isnan(values).all(axis=0)), track.log.steps
+    if is_absent.any() and steps.end > steps.first:
+        is_usual = np.isnan(steps.tail(_USUAL_ROWS)[:, Step.VALUES :]).mean(axis=0) > 0.5
+        is_usual[track.line.pasts[track.line.pasts < len(is_usual)]] = False
+        is_absent[: len(is_usual)] &= ~is_usual
+    return is_absent
+
+
+def guesses_inputs(track: Track, future: Future) -> bool:
+    """Whether it holds an input that has been seen to change."""
+    is_held = np.isin(np.arange(len(track.schema.columns)), np.setdiff1d(future.held, track.line.pasts))
+    return bool((is_held & ~_constant(track, is_held)).any())
+
+
+def _constant(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The absent inputs that have not changed within any stream."""
+    is_constant, log = is_absent.copy(), track.log.steps
     if not is_absent.any():
         return is_constant
     fewest = _CONSTANT_A_STREAM * len(track.stream_index.of_name)
@@ -196,6 +212,12 @@ def _dispensable(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_
         values = part[:, Step.VALUES :]
         newest = track.line.known[part[:, Step.STREAM_INDEX].astype(np.intp), : values.shape[1]]
         is_constant[: values.shape[1]] &= ((values == newest) | np.isnan(values)).all(axis=0)
+    return is_constant
+
+
+def _dispensable(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The absent inputs that are constant in each stream, or hardly matter. Refuses others that the network reads."""
+    is_constant, columns = _constant(track, is_absent), track.schema.columns
     if track.family.is_number:
         reliance = track.scoring.intervals.reliance
         is_slight = reliance < (_SLIGHT * track.engine.readout.tally[NOISE]) ** 2

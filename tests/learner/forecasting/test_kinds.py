@@ -36,6 +36,59 @@ def test_a_changed_level_stays(seed, unit, age, level):
     assert lowers.min() >= 0 and uppers.max() < level + abs(level - 100)
 
 
+@pytest.mark.parametrize(("every", "count", "age", "level"), [(7, 170, 8, 40), (1, 1000, 8, 300), (1, 3000, 7, 20)])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_level_that_changed_after_a_long_calm_stays_from_the_first_step(seed, every, count, age, level):
+    labels = np.where(np.arange(count) < count - 13 - age, 100, level) + 3 * noise(seed, count)
+    values, lowers, uppers = forecast(dates(count, "D", every), labels, 13)
+    assert np.abs(values - level).max() < 0.2 * abs(level - 100)
+    assert ((lowers < level) & (level < uppers)).all()
+
+
+@pytest.mark.parametrize("ago", [1, 3, 10])
+def test_a_shutdown_that_is_over_stays_over(ago):
+    labels = 100 + 3 * noise(ago, 600)
+    labels[-38 - ago : -28 - ago] -= 80
+    assert forecast(dates(600), labels, 28)[0][1:] == pytest.approx(100, abs=12)
+
+
+@pytest.mark.parametrize(("unit", "season", "known"), [("D", 7, 1), ("D", 7, 5), ("M", 12, 8)])
+def test_a_stream_that_starts_late_gets_the_season_of_its_fleet(unit, season, known):
+    random, times = np.random.default_rng(0), dates(72, unit).astype("M8[D]").astype(str)
+    expected = random.uniform(0.5, 1.5, season)[np.arange(84) % season, None] * random.uniform(20, 200, 20)
+    labels = expected * (1 + 0.05 * random.normal(size=expected.shape))
+    rows, streams = np.nonzero((np.arange(72)[:, None] >= 72 - known) | (np.arange(20) > 0))
+    model = new_model(time="t", stream="s")
+    learn(model, {"t": times[rows].tolist(), "s": streams, "y": labels[rows, streams]})
+    values, lowers, uppers = model.forecast(12, ["0"], None, False).answers.table[1:].T
+    assert values == pytest.approx(expected[73:, 0], rel=0.15)
+    # The noise alone needs a width of a sixth, and so few labels leave the level in doubt too.
+    assert 0.12 < np.median((uppers - lowers) / values) < 0.6
+
+
+def test_labels_without_weight_are_not_extrapolated():
+    model, is_sound = new_model(time="t", weight="w"), np.arange(300) < 280
+    labels = np.where(is_sound, 100, 0) + noise(0, 300)
+    learn(model, {"t": dates(300).astype(str).tolist(), "w": is_sound * 1.0, "y": labels})
+    assert model.forecast(10, None, None, False).answers.table[1:, 0] == pytest.approx(100, abs=2)
+
+
+def test_a_label_that_never_changed_has_future_times():
+    found = taught(dates(102), np.full(102, 7.5), 2).forecast(2, None, None, False)
+    assert found.times.tolist() == dates(102)[-2:].astype("M8[s]").astype(float).tolist()
+
+
+def test_a_promotion_may_be_blank_on_other_days():
+    is_on, model = np.random.default_rng(0).random(500) < 0.1, new_model(time="t")
+    promotions, times = ["tv" if each else None for each in is_on], dates(503).astype(str).tolist()
+    learn(model, {"t": times[:500], "promotion": promotions, "y": 100 + 80 * is_on + 4 * noise(1, 500)})
+    rows = {"t": times[500:], "promotion": ["tv", None, "tv"]}
+    values, lowers, uppers = model.forecast(None, None, batch_of(model, rows, "forecast"), False).answers.table.T
+    assert values == pytest.approx([180, 100, 180], abs=6) and (uppers - lowers > 8).all()
+    values, lowers, uppers = model.forecast(3, None, None, False).answers.table.T
+    assert values == pytest.approx(100, abs=3) and (uppers - lowers < 25).all()
+
+
 @pytest.mark.parametrize(("months", "seasons"), [(1, 2), (3, 2), (3, 8)])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_two_seasons_are_enough(seed, months, seasons):
