@@ -32,6 +32,8 @@ MODEL = "/v1/models/trial"
 CSV = {"Content-Type": "text/csv"}
 PROBE = {"a": 0.3, "b": -0.7}
 SPECS = ['x["a"] x["b"] mul', "y[3] ema[0.1]", 'x["a"] y[2] mul', "y[7]", 'x["b"] ema[0.3]']
+# A request without a key that is repeated after a kill changes no row, but takes a batch number of its own.
+_ANY_BATCH = {"last_batch": None}
 
 
 def table(first, rows, streams=0):
@@ -154,7 +156,7 @@ class Script:
         return reply["replaced"], reply["version"]
 
     def _configure_step(self, http, rows, key):
-        return ask(http, "PATCH", json={"missing": [key]})
+        return ask(http, "PATCH", json={"missing": [key]}) | _ANY_BATCH
 
     def _swap_step(self, http, rows, key):
         network = ask(http, "GET", "/network")
@@ -168,7 +170,7 @@ class Script:
 def final_state(http):
     events = ask(http, "GET", "/events", params={"limit": 10_000})["events"]
     return {
-        "status": ask(http, "GET"),
+        "status": ask(http, "GET") | _ANY_BATCH,
         "prediction": predict(http, [PROBE]),
         "rows": http.get(f"{MODEL}/rows").text,
         "events": [event | {"time": None} for event in events],
