@@ -23,7 +23,7 @@ import polars as pl
 from sklearn.metrics import average_precision_score
 
 from benchmarks.serving_load import load, running
-from benchmarks.usage import cpu_seconds, peak_megabytes
+from benchmarks.usage import cpu_seconds, megabytes, peak_megabytes
 
 MODEL = "/v1/models/table"
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
@@ -84,18 +84,22 @@ def classes_of(train):
 
 
 def teach(server, train):
+    """Returns the most megabytes that the server and its workers held at once during the search."""
     server.http.delete(MODEL)
     task = "classification" if classes_of(train) else "regression"
     server.http.put(MODEL, json={"target": "y", "task": task, "ordered": False}).raise_for_status()
     post(server, "learn", train)
+    most = 0
     while server.http.get(MODEL).json()["evolver"]["state"] != "idle":
-        time.sleep(0.5)
+        most = max(most, megabytes(server))
+        time.sleep(0.25)
+    return most
 
 
 def by_livegraft(server, train, test):
     """Each learner gives a number or the probability of each class for each test row, and its CPU-seconds."""
     began, classes = cpu_seconds(server), classes_of(train)
-    teach(server, train)
+    print(f"at most {teach(server, train)} MB at once; the peaks add up to {peak_megabytes(server)} MB")
     answers = post(server, "predict", test.drop("y"))["predictions"]
     answers = [[each["probabilities"][name] for name in classes] if classes else each["value"] for each in answers]
     return np.array(answers), cpu_seconds(server) - began
@@ -171,7 +175,6 @@ def suite(server, options):
 def growth(server, options):
     for rows in (10_000, 100_000, 1_000_000):
         compare(f"{rows:,} rows", server, orders(rows, 1), orders(50_000, 2), options.learners)
-        print(f"the server and its workers have peaked at {peak_megabytes(server)} MB, if all at once")
 
 
 def rare(server, options):
