@@ -36,6 +36,7 @@ def fit_stack(sample: Sample, effort: float) -> Stack | None:
         return None
     has_trees = sample.outputs <= MAX_TREE_OUTPUTS
     features, growth = _race(sample, sets) if has_trees else (sets[-1], _SHALLOW)
+    del sets
     most = max(round(_MOST_TREES * length / sample.outputs**0.5), 10)
     growth = replace(growth, rate=min(_RATE / length, growth.rate), most_trees=most)
     # [trees or nets, held-out row, output]
@@ -46,8 +47,10 @@ def fit_stack(sample: Sample, effort: float) -> Stack | None:
         if has_trees:
             grown, margins[0, own] = Booster(sample, by_row(values, features.for_trees)).grow(growth, member)
             groves += grown
-        margins[1, own] = nets.train(by_row(values, features.for_nets), member)
+        inputs = by_row(values, features.for_nets)
         del values
+        margins[1, own] = nets.train(inputs, member)
+        del inputs
     shares, writer = _blend(sample, margins), features.writer
     for grove in groves if shares[0] else ():
         writer.trees(grove, features.for_trees, shares[0] / sample.members)
