@@ -140,6 +140,8 @@ def recent(model: State, limit: int, stream: str | None) -> Json:
         is_there = (
             model.settings.stream and label[Label.POSITION] >= model.track.line.streams[stream_index, Stream.FIRST]
         )
+        if family.is_number and (promised := model.promises.answers.get(int(label[Label.POSITION]))) is not None:
+            served, label[Label.LOWER], label[Label.UPPER] = promised[:3].tolist()
         rows.append(
             {
                 "row": int(label[Label.POSITION]) + 1,

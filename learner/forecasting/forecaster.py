@@ -66,17 +66,18 @@ def may_look_far(track: Track) -> bool:
 
 
 def usual_wait(track: Track) -> float:
-    """The distance up to which recent labels were predicted."""
+    """The distance up to which rows with ids are like recent ones. As they move on, delayed labels become known."""
     labels = track.log.labels.tail(_RECENT_LABELS)
     longest = (labels[:, Label.ARRIVAL] - labels[:, Label.POSITION]).max(initial=0)
-    return math.ceil(float(longest) / max(len(track.stream_index.of_name), 1))
+    return math.ceil(float(longest) / max(len(track.stream_index.of_name), 1)) + track.line.delay
 
 
 def far_rows(track: Track, steps: Numbers, wait: float = 0) -> Mask | None:
     """Which steps the network does not answer by itself; None if it answers all. It is used to `wait` at least."""
     if not may_look_far(track):
         return None
-    nearest = 0 if is_short(track) or _is_lost(track) else max(track.line.delay + 1, wait)
+    is_doubted = (is_short(track) or _is_lost(track)) and not (wait and track.line.delay)
+    nearest = 0 if is_doubted else max(track.line.delay + 1, wait)
     # Most predictions are of one next row, and NumPy would take a fifth of their time to say so.
     if len(steps) == 1:
         newest = track.line.streams.item(int(steps.item(Step.STREAM_INDEX)), Stream.LAST_SLOT)

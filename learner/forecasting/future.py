@@ -25,8 +25,8 @@ from livegraft.learner.track import Track
 _CONSTANT_ROWS, _CONSTANT_A_STREAM = 32_768, 8
 # A fleet is forecast in parts of about this many rows, or streams, which bounds the memory that it takes.
 _PART_ROWS, _PART_STREAMS = 16_384, 512
-# An input hardly matters if it moves an answer by less than this share of the usual error.
-_SLIGHT = 0.3
+# An input hardly matters if it moves an answer by less than this share of the usual error, after so many labels.
+_SLIGHT, _FEWEST_JUDGED = 0.3, 64
 _FAR, _USUAL_ROWS = 1e9, 256
 
 
@@ -218,7 +218,7 @@ def _constant(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def _dispensable(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The absent inputs that are constant in each stream, or hardly matter. Refuses others that the network reads."""
     is_constant, columns = _constant(track, is_absent), track.schema.columns
-    if track.family.is_number:
+    if track.family.is_number and track.labels >= _FEWEST_JUDGED:
         reliance = track.scoring.intervals.reliance
         is_slight = reliance < (_SLIGHT * track.engine.readout.tally[NOISE]) ** 2
         is_constant[: len(reliance)] |= is_absent[: len(reliance)] & is_slight

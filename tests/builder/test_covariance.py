@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from livegraft.builder.covariance import expanded, factored, group_size, observe, observe_weight, project
+from livegraft.builder.linking import KernelCompiler
 
 
-@numba.njit
+@numba.njit(pipeline_class=KernelCompiler)
 def learn_rows(factors, variances, rows, noises):
     projected, gain, total = np.zeros(len(variances)), np.zeros(len(variances)), 0.0
     for row in range(len(rows)):
@@ -16,7 +17,7 @@ def learn_rows(factors, variances, rows, noises):
     return total, gain
 
 
-@numba.njit
+@numba.njit(pipeline_class=KernelCompiler)
 def learn_weight(factors, variances, index, noise):
     observe_weight(factors, variances, index, noise, np.ones(len(variances)), np.ones(len(variances)))
 

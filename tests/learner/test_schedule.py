@@ -104,9 +104,9 @@ def test_forecasts_follow_real_time_through_a_change_of_the_clocks(night, minute
 
 
 def test_a_stream_without_rows_is_forecast_from_its_future_rows_but_not_from_its_name():
-    model, days = new_model(time="t", stream="s"), pd.date_range("2024-01-01", periods=50).repeat(3)
-    x = np.random.default_rng(0).normal(size=150)
-    learn(model, {"t": days.astype(str).tolist(), "s": list("abc") * 50, "x": x, "y": 20 + 3 * x})
+    model, days = new_model(time="t", stream="s"), pd.date_range(end="2024-02-19", periods=150).repeat(3)
+    x = np.random.default_rng(0).normal(size=450)
+    learn(model, {"t": days.astype(str).tolist(), "s": list("abc") * 150, "x": x, "y": 20 + 3 * x})
     rows = [{"s": name, "x": 1.0} for name in ("new", "a", "other", "new")]
     found = model.forecast(None, None, batch_of(model, rows, "forecast"), False)
     assert (found.streams, found.horizons) == (["new", "a", "other", "new"], [1, 1, 1, 2])
