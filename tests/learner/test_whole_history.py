@@ -9,10 +9,10 @@ import pytest
 from livegraft.builder.entries import Label, Step
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.history.forgetting import Selection
-from livegraft.learner.history.relearning import relearned
 from livegraft.learner.history.retracing import Retracing
 from livegraft.learner.history.revision import Revision
 from livegraft.learner.model import Model
+from livegraft.learner.rebuilding.relearning import relearned
 from tests.learner.driving import as_rows, batch_of, learn, new_model, part, rmse, search, swap
 
 IDS = 3000
