@@ -25,7 +25,7 @@ def run(problem, ordered=False):
     )
     history = convert(train, settings, Schema(), "learn")
     result = backtest(history, settings, test=convert(test, settings, history.schema, "predict"))
-    table, classes = result.answers
+    table, classes = result.answers.table, result.answers.classes
     places = [list(map(str, classes)).index(str(label)) for label in problem.test.label] if classes else 0
     subnets = sorted(result.summary["subnets"], key=lambda subnet: -subnet["share"])
     return table[np.arange(len(table)), places], subnets

@@ -82,6 +82,8 @@ def test_a_released_model_opens_and_goes_on(opened, model):
     if fixture == "exports":
         # An import's only version is dated when it is imported.
         versions = [{key: value for key, value in each.items() if key != "time"} for each in versions]
+        # It is also described anew, with levels in the column's own units.
+        versions = json.loads(json.dumps(versions).replace("how far a is above 1.5", "how far a is above 7.2"))
     assert_holds(call(http, "GET", f"{model}/versions")["versions"], versions, "versions")
     assert_holds(events_of(http, model), expected["events"], "events")
     subnets = [{key: each[key] for key in ("id", "spec", "origin", "since")} for each in expected["subnets"]]

@@ -14,6 +14,12 @@ def counts(model):
     return steps(model), status["rows_learned"], status["pending"]
 
 
+def one_batch_later(state):
+    """A repeat uses up a batch number, and changes nothing else."""
+    status, *rest = state
+    return status | {"last_batch": status["last_batch"] + 1}, *rest
+
+
 def test_predict_without_id_has_no_effect_and_answers_each_row_alone(trained):
     before = trained.state()
     rows = [{"x": 0.1}, {"x": 0.9}, {"x": 0.1, "t": NEXT}, {"x": 0.1, "t": "2024-01-09 14:00"}]
@@ -33,16 +39,17 @@ def test_predict_with_an_awaited_id_repeats_its_answer(trained, hourly):
     row = {"_id": "a", "t": NEXT, "x": 0.3}
     first = trained.predict(row)
     trained.learn(hourly(201, 220))
-    before = trained.state()
+    before, batches = trained.state(), trained.get("/batches")
     assert trained.predict(row) == first
-    assert trained.state() == before
+    assert trained.state() == one_batch_later(before)
+    assert trained.get("/batches") == batches
 
 
 @pytest.mark.parametrize("id_", [{}, {"_id": "new"}])
 def test_learn_advances_scores_and_learns(trained, id_):
     [expected] = trained.predict({"x": 0.3})
     reply = trained.learn([{"t": NEXT, "x": 0.3, "y": 30} | id_])
-    assert reply == {"learned": 1, "duplicates": 0, "version": trained.get()["version"]}
+    assert reply == {"learned": 1, "duplicates": 0, "version": trained.get()["version"], "batch": 2}
     assert counts(trained) == (201, 201, 0)
     scored = trained.get("/recent")["rows"][-1]
     assert (scored["label"], scored["value"]) == (30, pytest.approx(expected["value"]))
@@ -68,10 +75,11 @@ def test_a_late_label_scores_the_served_prediction_without_a_second_advance(trai
 def test_a_learned_id_with_the_same_values_is_a_duplicate(trained):
     row = {"_id": 7, "t": NEXT, "x": 0.3, "y": 12}
     trained.learn([row])
-    before = trained.state()
+    before, batches = trained.state(), trained.get("/batches")
     reply = trained.learn([row, row | {"_id": "7"}, {"_id": 7, "y": 12}])
     assert (reply["learned"], reply["duplicates"]) == (0, 3)
-    assert trained.state() == before
+    assert trained.state() == one_batch_later(before)
+    assert trained.get("/batches") == batches
 
 
 def test_a_known_id_with_other_values_is_a_conflict(trained):
@@ -124,7 +132,9 @@ def test_a_batch_is_applied_whole_or_not_at_all(trained, hourly, size):
     before = trained.state()
     rows = hourly(200, 200 + size)
     bad_value = [*rows[:-1], rows[-1] | {"x": "warm"}]
-    assert trained.learn(bad_value, status=400) == f"row {size}, column 'x': expected a number, got 'warm'"
+    assert trained.learn(bad_value, status=400) == (
+        f"row {size}, column 'x': expected a number, got 'warm'; if it means no value, add it to --missing"
+    )
     assert f"row {size + 1}" in trained.learn([*rows, {"_id": "stranger", "y": 1}], status=400)
     assert trained.state() == before
 
