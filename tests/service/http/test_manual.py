@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from livegraft.builder import network, spec
+from livegraft.builder import network, spec, weights
 from livegraft.intake import limits
 from livegraft.intake.settings import Settings
+from livegraft.learner.history import retracing
 from livegraft.service.http.shapes import replies, requests
 
 ROOT = Path(__file__).parents[3]
@@ -50,5 +51,5 @@ def test_every_limit_is_listed_with_its_value():
     page = (ROOT / "docs/limits.md").read_text()
     rows = re.findall(r"^\|[^|]+\| ([\d,]+) ?(\w*) \|.*`(MAX_\w+)` \|$", page, re.MULTILINE)
     stated = {name: int(number.replace(",", "")) * UNITS[unit] for number, unit, name in rows}
-    constants = vars(limits) | vars(spec) | vars(network)
+    constants = vars(limits) | vars(spec) | vars(network) | vars(weights) | vars(retracing)
     assert stated == {name: value for name, value in constants.items() if name.startswith("MAX_")}
