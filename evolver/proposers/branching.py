@@ -133,9 +133,20 @@ class Trainer:
             tree = tree.without(is_idle)
             leaves = self._route(tree)
         errors = self._truths - np.einsum("ij,ij->i", self._design, tree.weights[leaves])
-        families = (tree.weights[1:][tree.parents[1:] == node] for node in np.unique(tree.parents[1:]))
-        loose = sum(len(each) for each in families if (np.ptp(each, axis=0) * self._switch_gaps).max() < _FAR)
-        return Fit(tree, leaves, errors, freedom, loose, self._mixed_leaves(leaves))
+        return Fit(tree, leaves, errors, freedom, self._loose_children(tree, leaves), self._mixed_leaves(leaves))
+
+    def _loose_children(self, tree: Tree, leaves: Indexes) -> int:
+        """They count double where rows of several tasks come, as the tasks may then be parted by luck."""
+        is_below = np.eye(len(tree.parents), dtype=bool)
+        for node in range(len(tree.parents) - 1, 0, -1):
+            is_below[tree.parents[node]] |= is_below[node]
+        loose = 0
+        for node in np.unique(tree.parents[1:]):
+            children = tree.weights[1:][tree.parents[1:] == node]
+            if (np.ptp(children, axis=0) * self._switch_gaps).max() < _FAR:
+                switches = self._design[is_below[node, leaves]][:, self._is_switch]
+                loose += len(children) * (2 if switches.size and np.ptp(switches, axis=0).all() else 1)
+        return loose
 
     def _mixed_leaves(self, leaves: Indexes) -> int:
         switches, reached = self._design[:, self._is_switch], np.unique(leaves)
