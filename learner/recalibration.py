@@ -38,7 +38,7 @@ class Recalibration(NamedTuple):
             labels[:, Label.LOSS] = own[:, Replayed.LOSS]
             labels[:, Label.IS_HIT] = own[:, Replayed.ANSWER] == labels[:, Label.VALUE]
         elif len(labels):
-            intervals = intervals._replace(reliance=_reliance(engine, history, steps))
+            intervals = intervals._replace(reliance=reliance_on_inputs(engine, history, steps))
             scoring = live._replace(intervals=intervals, target=scales.target, time_step=scales.step)
             score_again(scoring, steps, in_label_units(scales.target, steps, replayed[:, Replayed.ANSWER]), labels)
         return cls(intervals, most_recent(labels, len(np.unique(steps[:, Step.STREAM_INDEX]))))
@@ -91,7 +91,7 @@ def score_again(scoring: Scoring, steps: Numbers, answers: Numbers, labels: Numb
     return shown
 
 
-def _reliance(engine: Engine, history: Numbers, steps: Numbers) -> Numbers:
+def reliance_on_inputs(engine: Engine, history: Numbers, steps: Numbers) -> Numbers:
     """As `Intervals` has it: some recent steps are answered again, without each input in turn."""
     scales = engine.network.scales
     read = sorted({scales.indexes[name] for subnet in engine.network.subnets for name in subnet.reads})

@@ -18,6 +18,7 @@ from livegraft.intake.cells import shown
 from livegraft.intake.errors import NotFound, Refused, TooLarge
 from livegraft.intake.limits import MAX_FORECAST_ROWS, MAX_FORECAST_STEPS
 from livegraft.learner.clock_changes import instants_of, wall_times
+from livegraft.learner.recalibration import reliance_on_inputs
 from livegraft.learner.timeline import ADVANCES, Counter, Stream, advance
 from livegraft.learner.track import Track
 
@@ -215,13 +216,22 @@ def _constant(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return is_constant
 
 
+def _slight(track: Track, columns: Rows) -> Rows:
+    """Those that hardly moved the answers at the last swap, and still do not: the readout has learned on since."""
+    least, at_swap = (_SLIGHT * track.engine.readout.tally[NOISE]) ** 2, track.scoring.intervals.reliance
+    columns = np.intersect1d(columns, np.flatnonzero(at_swap < least))
+    if not len(columns):
+        return columns
+    now = reliance_on_inputs(track.engine, track.history, track.log.steps.tail(_USUAL_ROWS))
+    return np.setdiff1d(columns, np.flatnonzero(now >= least))
+
+
 def _dispensable(track: Track, is_absent: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The absent inputs that are constant in each stream, or hardly matter. Refuses others that the network reads."""
     is_constant, columns = _constant(track, is_absent), track.schema.columns
     if track.family.is_number and track.labels >= _FEWEST_JUDGED:
-        reliance = track.scoring.intervals.reliance
-        is_slight = reliance < (_SLIGHT * track.engine.readout.tally[NOISE]) ** 2
-        is_constant[: len(reliance)] |= is_absent[: len(reliance)] & is_slight
+        slight = _slight(track, np.flatnonzero(is_absent & ~is_constant))
+        is_constant[slight] = True
     read = {name for subnet in track.engine.network.subnets for name in subnet.reads}
     varying = (columns[index].name for index in np.flatnonzero(is_absent & ~is_constant))
     if lacking := [shown(name) for name in varying if name in read]:
