@@ -46,11 +46,13 @@ def test_predict_with_an_awaited_id_repeats_its_answer(trained, hourly):
 
 
 @pytest.mark.parametrize("id_", [{}, {"_id": "new"}])
-def test_learn_advances_scores_and_learns(trained, id_):
+def test_learn_advances_scores_and_learns(trained, hourly, id_):
+    # With under 16 seasons, predict extrapolates, and learn scores the network.
+    trained.learn(hourly(200, 500))
     [expected] = trained.predict({"x": 0.3})
-    reply = trained.learn([{"t": NEXT, "x": 0.3, "y": 30} | id_])
-    assert reply == {"learned": 1, "duplicates": 0, "version": trained.get()["version"], "batch": 2}
-    assert counts(trained) == (201, 201, 0)
+    reply = trained.learn([hourly(500, 501)[0] | {"x": 0.3, "y": 30} | id_])
+    assert reply == {"learned": 1, "duplicates": 0, "version": trained.get()["version"], "batch": 3}
+    assert counts(trained) == (501, 501, 0)
     scored = trained.get("/recent")["rows"][-1]
     assert (scored["label"], scored["value"]) == (30, pytest.approx(expected["value"]))
 
