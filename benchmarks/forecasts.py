@@ -18,7 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.streams import add_suite_arguments, as_history, geometric_mean, suite
-from livegraft.learner.answers import Asked
+from livegraft.learner.answering.answers import Asked
 from livegraft.learner.backtest import run_through
 from livegraft.learner.model import Model
 from livegraft.learner.warmup import compile_kernels

@@ -14,10 +14,10 @@ from livegraft.evolver.rounds import run_round
 from livegraft.intake.batch import Batch
 from livegraft.intake.errors import Refused
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import Answers
+from livegraft.learner.answering.answers import Answers
+from livegraft.learner.answering.metrics import metrics
 from livegraft.learner.forecast_scores import ForecastScores
 from livegraft.learner.forecasting.forecaster import is_short, may_look_far
-from livegraft.learner.metrics import metrics
 from livegraft.learner.model import Model
 from livegraft.learner.report.figures import Report
 from livegraft.learner.report.outcomes import Outcomes, naive_baseline

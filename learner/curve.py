@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from livegraft.builder.entries import Label, Step
-from livegraft.learner.log import Log
+from livegraft.learner.rows.log import Log
 from livegraft.learner.search import Count
 
 # The row and time at its end, and the mean of the model's and the baseline's loss as the log keeps them.

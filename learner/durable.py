@@ -17,14 +17,14 @@ from livegraft import builder, evolver
 from livegraft.builder.subnet import Subnet
 from livegraft.intake.batch import Schema
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import Answers, answers_of
+from livegraft.learner.answering.answers import Answers, answers_of
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.parts import Count, Shelf
 from livegraft.learner.history.taught import Taught
-from livegraft.learner.lineage import Lineage
+from livegraft.learner.rows.trees import array_of
 from livegraft.learner.search import Search
 from livegraft.learner.state import State
-from livegraft.learner.trees import array_of
+from livegraft.learner.swapping.lineage import Lineage
 
 # Of the lineage and the search, these last. The rest counts labels in ways that only one engine knows.
 LASTING_LINEAGE = "version", "since", "came", "left", "retired", "barred", "relearned_at"

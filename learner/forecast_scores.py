@@ -9,9 +9,9 @@ from livegraft.intake.batch import Batch
 from livegraft.intake.errors import Refused, TooLarge
 from livegraft.intake.limits import MAX_FORECAST_STEPS
 from livegraft.intake.settings import Settings
-from livegraft.learner.metrics import finite
+from livegraft.learner.answering.metrics import finite
 from livegraft.learner.model import Model
-from livegraft.learner.timeline import Stream
+from livegraft.learner.rows.timeline import Stream
 
 _ORIGINS = 256
 

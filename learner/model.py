@@ -26,24 +26,25 @@ from livegraft.evolver.window import Window
 from livegraft.intake.batch import Batch, Rejected
 from livegraft.intake.errors import Conflict, NotFound, Refused
 from livegraft.intake.settings import Settings
-from livegraft.learner import snapshot, swaps, views
-from livegraft.learner.answers import USUAL, Answers, Asked, answers_of
-from livegraft.learner.drift import Watcher
+from livegraft.learner import snapshot, views
+from livegraft.learner.answering.answers import USUAL, Answers, Asked, answers_of
+from livegraft.learner.answering.drift import Watcher
+from livegraft.learner.answering.metrics import RECENT_LABELS, losses
 from livegraft.learner.forecasting.fitting import Fits
 from livegraft.learner.forecasting.forecaster import Forecast, Forecaster, far_rows, may_look_far, usual_wait
-from livegraft.learner.graft import Graft
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches
 from livegraft.learner.history.parts import Shelf
 from livegraft.learner.history.retracing import Retracing
 from livegraft.learner.history.revision import is_fit
-from livegraft.learner.ids import Plan
-from livegraft.learner.metrics import RECENT_LABELS, losses
 from livegraft.learner.phases import Phase, Work, finished
+from livegraft.learner.rows.ids import Plan
+from livegraft.learner.rows.timeline import ADVANCES, AWAITS, REPEATS
 from livegraft.learner.search import Job
 from livegraft.learner.state import State
-from livegraft.learner.timeline import ADVANCES, AWAITS, REPEATS
-from livegraft.learner.upkeep import check_up
+from livegraft.learner.swapping import swaps
+from livegraft.learner.swapping.graft import Graft
+from livegraft.learner.swapping.upkeep import check_up
 
 # Rows go through the kernels this many at a time.
 _ROWS_AT_ONCE = 512

@@ -9,15 +9,15 @@ from livegraft.builder.compiled import Indexes, Numbers, bounded, kernel
 from livegraft.builder.entries import Label
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
-from livegraft.learner.answers import USUAL, answers_of
+from livegraft.learner.answering.answers import USUAL, answers_of
+from livegraft.learner.answering.scoring import Scoring
+from livegraft.learner.answering.support import bounds_of
+from livegraft.learner.answering.surprise import chance_of
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.model import Learned, Model
 from livegraft.learner.phases import Work, finished
 from livegraft.learner.replies import values_of
-from livegraft.learner.ring import at
-from livegraft.learner.scoring import Scoring
-from livegraft.learner.support import bounds_of
-from livegraft.learner.surprise import chance_of
+from livegraft.learner.rows.ring import at
 
 
 class Scorer:

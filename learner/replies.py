@@ -6,7 +6,7 @@ from typing import Any
 from livegraft.intake.batch import Schema
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
-from livegraft.learner.answers import Answers, as_json
+from livegraft.learner.answering.answers import Answers, as_json
 from livegraft.learner.explaining.reasons import Reasons
 from livegraft.learner.forecasting.forecaster import Forecast
 

@@ -18,8 +18,8 @@ from livegraft.builder.scales import Scales, Target
 from livegraft.builder.seasons import calendar_periods
 from livegraft.builder.sources import YEAR
 from livegraft.intake.batch import Schema
-from livegraft.learner.log import Log
-from livegraft.learner.ring import room_for
+from livegraft.learner.rows.log import Log
+from livegraft.learner.rows.ring import room_for
 
 # A value this many spreads from the centre is wild.
 WILD_SPREADS = 16.0

@@ -17,7 +17,7 @@ from livegraft.evolver.proposers import FITTERS
 from livegraft.evolver.proposers.stack import is_stack_due
 from livegraft.evolver.request import Outcome, RoundRequest
 from livegraft.evolver.window import Window
-from livegraft.learner.trees import require
+from livegraft.learner.rows.trees import require
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**50)]
 

@@ -25,20 +25,20 @@ from livegraft.intake.batch import Schema
 from livegraft.intake.errors import Refused
 from livegraft.intake.limits import MAX_CLASSES, MAX_STREAMS
 from livegraft.intake.settings import Settings
+from livegraft.learner.answering.drift import Watcher
 from livegraft.learner.curve import Curve
-from livegraft.learner.drift import Watcher
 from livegraft.learner.durable import Durable, engine_stamp
 from livegraft.learner.history.parts import Shelf
 from livegraft.learner.history.promises import Promises
-from livegraft.learner.lineage import Lineage
-from livegraft.learner.log import Log
-from livegraft.learner.ring import between, ring_from, room_for
+from livegraft.learner.rows.log import Log
+from livegraft.learner.rows.ring import between, ring_from, room_for
+from livegraft.learner.rows.stream_index import StreamIndex
+from livegraft.learner.rows.timeline import Counter, Stream, Ticket
+from livegraft.learner.rows.trees import array_of, fill, require, whole_numbers
 from livegraft.learner.search import Search
 from livegraft.learner.state import State
-from livegraft.learner.stream_index import StreamIndex
-from livegraft.learner.timeline import Counter, Stream, Ticket
+from livegraft.learner.swapping.lineage import Lineage
 from livegraft.learner.track import Track
-from livegraft.learner.trees import array_of, fill, require, whole_numbers
 
 FORMAT = 2
 _DAMAGE = ValueError, TypeError, KeyError, IndexError, OverflowError, AttributeError, msgspec.ValidationError

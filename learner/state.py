@@ -4,14 +4,14 @@ from livegraft.builder.compiled import Numbers
 from livegraft.builder.subnet import Subnet
 from livegraft.intake.batch import Schema
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import USUAL, Asked
+from livegraft.learner.answering.answers import USUAL, Asked
 from livegraft.learner.curve import Curve
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.promises import Promises
 from livegraft.learner.history.reading import KeptRows
-from livegraft.learner.ids import Ids
-from livegraft.learner.lineage import Lineage
+from livegraft.learner.rows.ids import Ids
 from livegraft.learner.search import Search
+from livegraft.learner.swapping.lineage import Lineage
 from livegraft.learner.track import Track
 
 

@@ -20,18 +20,17 @@ from livegraft.builder.scales import Scales
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.limits import MAX_STREAMS
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import Asked
-from livegraft.learner.drift import Watcher
-from livegraft.learner.intervals import blank_intervals
-from livegraft.learner.log import Log
-from livegraft.learner.metrics import recent_labels
-from livegraft.learner.ring import enlarged, room_for
-from livegraft.learner.scaling import expected_ranges
-from livegraft.learner.schedule import Schedule, Schedules
-from livegraft.learner.scoring import Scoring, Served, score, with_bounds, with_quantiles
-from livegraft.learner.stream_index import StreamIndex
-from livegraft.learner.support import Support
-from livegraft.learner.timeline import (
+from livegraft.learner.answering.answers import Asked
+from livegraft.learner.answering.drift import Watcher
+from livegraft.learner.answering.intervals import blank_intervals
+from livegraft.learner.answering.metrics import recent_labels
+from livegraft.learner.answering.scoring import Scoring, Served, score, with_bounds, with_quantiles
+from livegraft.learner.answering.support import Support
+from livegraft.learner.rows.log import Log
+from livegraft.learner.rows.ring import enlarged, room_for
+from livegraft.learner.rows.schedule import Schedule, Schedules
+from livegraft.learner.rows.stream_index import StreamIndex
+from livegraft.learner.rows.timeline import (
     ADVANCES,
     AWAITS,
     Counter,
@@ -42,6 +41,7 @@ from livegraft.learner.timeline import (
     describe,
     held_entries,
 )
+from livegraft.learner.scaling import expected_ranges
 
 DEFAULT_LABEL_WINDOW = 200_000
 # Slots of label history: for all streams together, and the least and most for one.

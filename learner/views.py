@@ -13,10 +13,10 @@ from livegraft.evolver.funge import END, Genome, decode, introns, paths
 from livegraft.evolver.worth import Posterior
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
+from livegraft.learner.answering.metrics import finite, metrics
 from livegraft.learner.formulas import ancestry, formulas
-from livegraft.learner.metrics import finite, metrics
+from livegraft.learner.rows.timeline import Counter, Stream
 from livegraft.learner.state import State
-from livegraft.learner.timeline import Counter, Stream
 
 Json = dict[str, Any]
 

@@ -9,7 +9,7 @@ import numpy as np
 from livegraft.intake.batch import Schema
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
-from livegraft.learner.answers import Answers
+from livegraft.learner.answering.answers import Answers
 from livegraft.learner.explaining.reasons import Reasons
 from livegraft.learner.forecasting.forecaster import Forecast
 from livegraft.learner.replies import values_of

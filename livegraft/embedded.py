@@ -25,7 +25,7 @@ from livegraft.intake.settings import Settings
 from livegraft.intake.sources import plain_row, plain_rows, table_of
 from livegraft.intake.summary import summarise
 from livegraft.interrupts import uninterrupted
-from livegraft.learner.answers import USUAL, Answers, Asked
+from livegraft.learner.answering.answers import USUAL, Answers, Asked
 from livegraft.learner.backtest import search_once
 from livegraft.learner.durable import Durable
 from livegraft.learner.explaining.importance import importance

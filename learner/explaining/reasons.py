@@ -15,7 +15,7 @@ from livegraft.builder.entries import Step
 from livegraft.builder.probe import Probe
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
-from livegraft.learner.answers import USUAL, Answers, Asked
+from livegraft.learner.answering.answers import USUAL, Answers, Asked
 from livegraft.learner.explaining.background import Background
 from livegraft.learner.explaining.shapley import credited, log_odds, turns
 from livegraft.learner.forecasting.forecaster import Forecast

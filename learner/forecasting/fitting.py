@@ -12,14 +12,14 @@ import numpy as np
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.evolver.window import Rows
-from livegraft.learner.excerpt import Excerpt
 from livegraft.learner.forecasting.drivers import Moments, find_drivers
 from livegraft.learner.forecasting.extrapolator import Extrapolator, questions
 from livegraft.learner.forecasting.panel import Panel, logged_panel
 from livegraft.learner.forecasting.rolling import Rolled, roll
 from livegraft.learner.forecasting.stack import Outlook
 from livegraft.learner.forecasting.trust import Trust, trust_for_classes, trust_for_numbers
-from livegraft.learner.ring import room_for
+from livegraft.learner.rows.excerpt import Excerpt
+from livegraft.learner.rows.ring import room_for
 from livegraft.learner.track import Track
 
 Fitted = TypeVar("Fitted")

@@ -14,7 +14,7 @@ from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import NOBODY, Label, Step
 from livegraft.evolver.window import Rows
 from livegraft.intake.batch import Batch
-from livegraft.learner.answers import USUAL, Answers, Asked, answers_of
+from livegraft.learner.answering.answers import USUAL, Answers, Asked, answers_of
 from livegraft.learner.forecasting.drivers import Moments
 from livegraft.learner.forecasting.extrapolator import questions
 from livegraft.learner.forecasting.fitting import Aim, Fit, Fits
@@ -29,7 +29,7 @@ from livegraft.learner.forecasting.future import (
 )
 from livegraft.learner.forecasting.panel import newest_panel
 from livegraft.learner.forecasting.rollout import Rollout
-from livegraft.learner.timeline import Stream
+from livegraft.learner.rows.timeline import Stream
 from livegraft.learner.track import Track
 
 Mask = NDArray[np.bool_]

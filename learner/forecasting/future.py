@@ -17,9 +17,9 @@ from livegraft.intake.batch import Batch
 from livegraft.intake.cells import shown
 from livegraft.intake.errors import NotFound, Refused, TooLarge
 from livegraft.intake.limits import MAX_FORECAST_ROWS, MAX_FORECAST_STEPS
-from livegraft.learner.clock_changes import instants_of, wall_times
-from livegraft.learner.recalibration import reliance_on_inputs
-from livegraft.learner.timeline import ADVANCES, Counter, Stream, advance
+from livegraft.learner.answering.recalibration import reliance_on_inputs
+from livegraft.learner.rows.clock_changes import instants_of, wall_times
+from livegraft.learner.rows.timeline import ADVANCES, Counter, Stream, advance
 from livegraft.learner.track import Track
 
 # An input is taken to be constant if it has not changed in this many rows, and in so many of each stream at least.

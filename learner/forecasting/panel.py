@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from livegraft.builder.compiled import Indexes, Numbers
 from livegraft.builder.entries import NOBODY, Label, Step
 from livegraft.evolver.window import Rows
-from livegraft.learner.ledger import joined
-from livegraft.learner.timeline import Stream
+from livegraft.learner.rows.ledger import joined
+from livegraft.learner.rows.timeline import Stream
 from livegraft.learner.track import Track
 
 # A forecast reads at most this many of a stream's newest labels.

@@ -12,7 +12,7 @@ from livegraft.builder.history import blank_history
 from livegraft.builder.readout import KEEPS, PRIOR, blank_readout
 from livegraft.evolver.window import Rows
 from livegraft.learner.forecasting.rollout import Rollout
-from livegraft.learner.ring import room_for
+from livegraft.learner.rows.ring import room_for
 from livegraft.learner.track import Track
 
 # The replay stops this often in the window's second half, and each time rolls out some of its streams.

@@ -16,8 +16,8 @@ from livegraft.learner.history.corrections import corrected
 from livegraft.learner.history.frames import ID, IS_LATE, Arrival, frame_of, joined_frames, stored_name
 from livegraft.learner.history.parts import Count, Part, Shelf, parts_from, parts_of, parts_tree
 from livegraft.learner.history.taught import Taught
-from livegraft.learner.timeline import ADVANCES, REPEATS
-from livegraft.learner.trees import require
+from livegraft.learner.rows.timeline import ADVANCES, REPEATS
+from livegraft.learner.rows.trees import require
 
 # Writes are made into frames about this many rows at a time, which bounds the memory that sealing takes.
 _ROWS_AT_ONCE = 1 << 17

@@ -7,8 +7,8 @@ import numpy as np
 
 from livegraft.builder.compiled import Numbers
 from livegraft.intake.batch import Label
-from livegraft.learner.answers import Answers
-from livegraft.learner.trees import array_of
+from livegraft.learner.answering.answers import Answers
+from livegraft.learner.rows.trees import array_of
 
 
 @dataclass

@@ -18,7 +18,7 @@ from livegraft.intake.settings import Settings
 from livegraft.learner.history.frames import batch_of
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.reading import KeptRows
-from livegraft.learner.swaps import cleaned
+from livegraft.learner.swapping.swaps import cleaned
 from livegraft.learner.track import Track
 
 # Rows times the numbers that a worker holds for each. Past this, the oldest rows are left out.

@@ -15,7 +15,7 @@ from livegraft.builder.engine import Engine
 from livegraft.builder.scales import Scales
 from livegraft.evolver.challenger import readout_from_tree, readout_to_tree
 from livegraft.intake.limits import MAX_CLASSES
-from livegraft.learner.trees import array_of, require
+from livegraft.learner.rows.trees import array_of, require
 
 # Scales further apart than this factor, or this many spreads, describe different data: one of them saw a mistake.
 _FAR = 4.0

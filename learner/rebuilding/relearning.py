@@ -16,11 +16,7 @@ from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.intake.errors import Conflict
 from livegraft.intake.labels import default_label
-from livegraft.learner import swaps
-from livegraft.learner.base import that_fit
 from livegraft.learner.durable import LASTING_LINEAGE, Durable
-from livegraft.learner.excerpt import WINDOW_LABELS
-from livegraft.learner.graft import Graft
 from livegraft.learner.history.forgetting import Extent, Selection, Sieve, extent_of
 from livegraft.learner.history.frames import ARRIVAL, BATCH, IS_LATE, Arrival, batch_of
 from livegraft.learner.history.kept import History
@@ -36,6 +32,10 @@ from livegraft.learner.history.revision import (
 )
 from livegraft.learner.history.taught import Taught
 from livegraft.learner.model import Model
+from livegraft.learner.rows.excerpt import WINDOW_LABELS
+from livegraft.learner.swapping import swaps
+from livegraft.learner.swapping.base import that_fit
+from livegraft.learner.swapping.graft import Graft
 
 # After so many records a model's own scales have settled, and can be compared with its elder's.
 _SETTLED = 2048

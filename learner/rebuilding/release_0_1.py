@@ -17,16 +17,16 @@ from livegraft.builder.subnet import Subnet
 from livegraft.evolver.old_genomes import converted
 from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import answers_of
+from livegraft.learner.answering.answers import answers_of
 from livegraft.learner.durable import Durable, lasting_search
 from livegraft.learner.history.frames import IS_LATE, Arrival, frame_of, joined_frames
 from livegraft.learner.history.kept import History
 from livegraft.learner.history.parts import Count, parts_of
 from livegraft.learner.history.taught import Taught, module_name
-from livegraft.learner.ledger import joined
-from livegraft.learner.lineage import Lineage
+from livegraft.learner.rows.ledger import joined
+from livegraft.learner.rows.trees import array_of, require
 from livegraft.learner.search import Search
-from livegraft.learner.trees import array_of, require
+from livegraft.learner.swapping.lineage import Lineage
 
 FORMAT = 1
 _STEP_STREAM, _STEP_TIME, _STEP_VALUES = 1, 4, 12

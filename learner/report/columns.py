@@ -6,7 +6,7 @@ import numpy as np
 
 from livegraft.builder.columns import Column, category_code
 from livegraft.builder.entries import Step
-from livegraft.learner.metrics import finite
+from livegraft.learner.answering.metrics import finite
 from livegraft.learner.state import State
 
 # An input that has had no value in so many rows has no latest one.

@@ -12,8 +12,8 @@ from livegraft.intake.batch import Schema
 from livegraft.intake.errors import NotFound
 from livegraft.intake.settings import Settings
 from livegraft.intake.times import format_times
+from livegraft.learner.answering.metrics import finite, losses, metrics
 from livegraft.learner.explaining.importance import importance
-from livegraft.learner.metrics import finite, losses, metrics
 from livegraft.learner.model import Model
 from livegraft.learner.report.classes import class_figures
 from livegraft.learner.report.columns import inputs

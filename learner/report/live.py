@@ -19,15 +19,15 @@ from livegraft.builder.subnet import Subnet
 from livegraft.evolver.gate import SMALL_TABLE
 from livegraft.evolver.trial import Trial, held_back_from
 from livegraft.evolver.window import Replay, Window
-from livegraft.learner.excerpt import TAIL, WINDOW_LABELS, Excerpt, hastened
-from livegraft.learner.intervals import blank_intervals
-from livegraft.learner.ledger import joined
-from livegraft.learner.recalibration import in_label_units, score_again
+from livegraft.learner.answering.intervals import blank_intervals
+from livegraft.learner.answering.recalibration import in_label_units, score_again
+from livegraft.learner.answering.scoring import Scoring
 from livegraft.learner.report.outcomes import Outcomes, naive_baseline
+from livegraft.learner.rows.excerpt import TAIL, WINDOW_LABELS, Excerpt, hastened
+from livegraft.learner.rows.ledger import joined
+from livegraft.learner.rows.timeline import Counter, Stream
 from livegraft.learner.scaling import without_old_ranges
-from livegraft.learner.scoring import Scoring
 from livegraft.learner.state import State
-from livegraft.learner.timeline import Counter, Stream
 
 # Scored entries, and their answers.
 Scored = tuple[Numbers, Numbers]

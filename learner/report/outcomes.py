@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.intake.batch import Batch
-from livegraft.learner.metrics import is_comparable
+from livegraft.learner.answering.metrics import is_comparable
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Outcomes:
 
 
 def naive_baseline(is_number: bool, is_ordered: bool) -> str:
-    """The one of `learner/scoring.py`, in a sentence."""
+    """The one of `learner/answering/scoring.py`, in a sentence."""
     if is_number:
         guess = "repeats the stream's last known label" if is_ordered else "answers the running mean of the labels"
     else:

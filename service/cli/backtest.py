@@ -94,7 +94,7 @@ def _read(file: Path, test: Path | None, settings: "Settings") -> tuple["Batch",
 
 
 def _write_predictions(path: Path, result: "Backtest", predicted: "Batch") -> None:
-    from livegraft.learner.answers import as_json
+    from livegraft.learner.answering.answers import as_json
 
     oldest_first = as_json(result.answers)
     with path.open("w", encoding="utf-8", newline="") as out:

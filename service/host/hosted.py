@@ -12,7 +12,7 @@ from livegraft.intake.batch import Batch, Schema
 from livegraft.intake.errors import Conflict, Forbidden, TooLarge
 from livegraft.intake.limits import MAX_EXPLAINED_ROWS
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import USUAL, Answers, Asked
+from livegraft.learner.answering.answers import USUAL, Answers, Asked
 from livegraft.learner.codec import Piece
 from livegraft.learner.explaining.reasons import Reasons, explain_forecast, explain_predictions
 from livegraft.learner.export import write_export

@@ -16,14 +16,14 @@ import numpy as np
 from livegraft.evolver.challenger import Challenger
 from livegraft.intake.errors import Refused
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import Asked
+from livegraft.learner.answering.answers import Asked
 from livegraft.learner.codec import unpack
 from livegraft.learner.durable import engine_stamp
-from livegraft.learner.graft import Graft
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.parts import Shelf, parts_from
 from livegraft.learner.model import Model
 from livegraft.learner.rebuilding.opening import is_ours, open_model
+from livegraft.learner.swapping.graft import Graft
 from livegraft.service.host import entries, records
 from livegraft.service.host.journal import ATTACHMENT, CHECKPOINT, SEARCH
 from livegraft.service.host.receipts import Receipts

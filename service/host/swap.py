@@ -11,9 +11,9 @@ from typing import Any
 
 from livegraft.evolver.challenger import Challenger
 from livegraft.intake.errors import Conflict
-from livegraft.learner.graft import Graft
 from livegraft.learner.history.taught import Taught
 from livegraft.learner.model import Model
+from livegraft.learner.swapping.graft import Graft
 from livegraft.service.host.entries import BeginSwap, CommitSwap
 from livegraft.service.host.slices import timed
 from livegraft.service.host.writer import Writer

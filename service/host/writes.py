@@ -6,7 +6,7 @@ from time import perf_counter, time
 from typing import Any, TypeVar
 
 from livegraft.intake.batch import Batch, Rejected, Schema
-from livegraft.learner.answers import Answers, Asked
+from livegraft.learner.answering.answers import Answers, Asked
 from livegraft.learner.codec import pack
 from livegraft.learner.history.frames import Arrival
 from livegraft.learner.history.matching import Matcher, Matches

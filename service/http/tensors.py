@@ -12,7 +12,7 @@ from livegraft.intake.cells import shown, text_of
 from livegraft.intake.errors import Refused
 from livegraft.intake.settings import Settings
 from livegraft.intake.table import check_names, check_size
-from livegraft.learner.answers import Answers
+from livegraft.learner.answering.answers import Answers
 from livegraft.service.http.replies import encode
 from livegraft.service.http.shapes.requests import InputTensor
 

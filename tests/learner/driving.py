@@ -7,7 +7,7 @@ import numpy as np
 from livegraft.evolver.rounds import run_round
 from livegraft.intake.convert import convert_columns, convert_json
 from livegraft.intake.settings import Settings
-from livegraft.learner.answers import Asked, as_json
+from livegraft.learner.answering.answers import Asked, as_json
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.model import Model
 

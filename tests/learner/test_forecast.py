@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from livegraft.intake.errors import NotFound, Refused, TooLarge
 from livegraft.intake.limits import MAX_FORECAST_STEPS
 from livegraft.intake.times import format_times
-from livegraft.learner.answers import Asked
+from livegraft.learner.answering.answers import Asked
 from tests.learner.driving import (
     HOUR,
     NEW_YEAR,

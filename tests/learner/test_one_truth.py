@@ -5,7 +5,7 @@ import pytest
 
 from livegraft.builder.entries import Label, Step
 from livegraft.intake.convert import convert_columns
-from livegraft.learner.answers import USUAL
+from livegraft.learner.answering.answers import USUAL
 from livegraft.learner.backtest import backtest
 from tests.learner.driving import (
     HOUR,

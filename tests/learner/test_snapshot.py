@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from livegraft.intake.errors import Refused
-from livegraft.learner.answers import as_json
+from livegraft.learner.answering.answers import as_json
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.model import Model
 from tests.learner.driving import (

@@ -3,8 +3,8 @@ import pytest
 from pydantic import ValidationError
 
 from livegraft.intake.errors import Refused
-from livegraft.learner.answers import Asked
-from livegraft.learner.support import Support
+from livegraft.learner.answering.answers import Asked
+from livegraft.learner.answering.support import Support
 from tests.learner.driving import learn, new_model, predict, restarted
 
 INF = np.inf

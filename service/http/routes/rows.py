@@ -12,7 +12,7 @@ from fastapi import APIRouter, Query, Response
 from livegraft.intake.cells import text_of
 from livegraft.intake.errors import Refused
 from livegraft.intake.limits import MAX_COMMAND_BYTES, MAX_KEY_LENGTH
-from livegraft.learner.answers import for_encoding
+from livegraft.learner.answering.answers import for_encoding
 from livegraft.learner.replies import forecast_json, predictions_json
 from livegraft.service.host.incoming import Rows
 from livegraft.service.http.call import Call, Called, Hosted, Name

@@ -27,7 +27,7 @@ from livegraft.intake.limits import (
     MAX_STREAMS,
 )
 from livegraft.intake.settings import Settings, Text, Value
-from livegraft.learner.answers import Asked
+from livegraft.learner.answering.answers import Asked
 from livegraft.learner.history.forgetting import Selection, moment_of
 
 Version = Annotated[StrictInt, Field(ge=0, lt=2**63)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from livegraft.learner.answers import Asked
+from livegraft.learner.answering.answers import Asked
 from tests.learner.driving import batch_of, learn, new_model, part, predict, swap
 
 SEEDS = range(3)

@@ -7,7 +7,6 @@ import pytest
 from livegraft.builder.subnet import Subnet
 from livegraft.intake.errors import Conflict, Refused
 from livegraft.intake.settings import Settings
-from livegraft.learner import upkeep
 from livegraft.learner.codec import pack, unpack
 from livegraft.learner.durable import Durable
 from livegraft.learner.history.forgetting import Selection
@@ -16,6 +15,7 @@ from livegraft.learner.history.matching import Matcher
 from livegraft.learner.history.revision import Revision, merged
 from livegraft.learner.rebuilding.opening import open_model
 from livegraft.learner.rebuilding.relearning import Relearning, relearned
+from livegraft.learner.swapping import upkeep
 from tests.learner.driving import HOUR, NEW_YEAR, batch_of, learn, new_model, predict, restarted, specs, swap
 
 FLEET = {"time": "t", "stream": "s"}

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.reliability import PROBE
 from livegraft.intake.errors import Busy, Conflict, Forbidden, Unavailable
-from livegraft.learner.answers import Asked
+from livegraft.learner.answering.answers import Asked
 from livegraft.service.host import access
 from tests.service.host.driving import converter, crash_image, learn, predict, some_rows, state_of, taught
 

@@ -12,8 +12,8 @@ from livegraft.evolver.trial import Trial
 from livegraft.intake.settings import Settings
 from livegraft.learner import views
 from livegraft.learner.forecasting.forecaster import Forecaster
-from livegraft.learner.ids import Ids
 from livegraft.learner.report.figures import Report
+from livegraft.learner.rows.ids import Ids
 from livegraft.learner.track import Track
 from tests.service.host.driving import crash_image, events_of, learn, predict, some_rows, taught, until
 

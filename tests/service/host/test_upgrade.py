@@ -3,9 +3,10 @@
 import pytest
 
 from benchmarks.reliability import PROBE
-from livegraft.learner import durable, snapshot, upkeep
+from livegraft.learner import durable, snapshot
 from livegraft.learner.history.forgetting import Selection
 from livegraft.learner.rebuilding import opening
+from livegraft.learner.swapping import upkeep
 from livegraft.service.host import host as hosting
 from livegraft.service.host import recovery
 from tests.service.host.driving import crash_image, learn, predict, some_rows, state_of, taught

@@ -38,7 +38,7 @@ def test_every_route_is_listed_with_its_query(server):
 
 
 def test_every_type_of_event_is_listed():
-    source = "".join(file.read_text() for part in ("service/host", "learner") for file in ROOT.glob(f"{part}/*.py"))
+    source = "".join(file.read_text() for part in ("service/host", "learner") for file in ROOT.glob(f"{part}/**/*.py"))
     assert keys_under("Events") == set(re.findall(r'"type": "(\w+)"', source))
 
 

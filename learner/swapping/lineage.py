@@ -6,9 +6,9 @@ from typing import Any
 from livegraft.builder.scales import Scales
 from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
-from livegraft.learner.excursions import Excursions
-from livegraft.learner.metrics import finite
+from livegraft.learner.answering.metrics import finite
 from livegraft.learner.search import Count
+from livegraft.learner.swapping.excursions import Excursions
 
 _RETIRED = 96
 # Labels for which a rollback keeps out the subnets that it removed.

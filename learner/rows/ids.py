@@ -13,8 +13,8 @@ from livegraft.builder.compiled import Numbers, kernel
 from livegraft.intake.batch import Batch, Rejected
 from livegraft.intake.cells import shown
 from livegraft.intake.errors import Conflict, Refused
-from livegraft.learner.timeline import ADVANCES, AWAITS, REPEATS
-from livegraft.learner.trees import array_of, require
+from livegraft.learner.rows.timeline import ADVANCES, AWAITS, REPEATS
+from livegraft.learner.rows.trees import array_of, require
 
 # The position of an id's step, a digest of its inputs, and its label or NaN.
 Known = tuple[int, int, float]

@@ -11,7 +11,7 @@ from livegraft.builder.compiled import Numbers
 from livegraft.intake.batch import Label, Schema
 from livegraft.intake.errors import Refused, TooLarge
 from livegraft.intake.limits import MAX_QUANTILE_CELLS
-from livegraft.learner.intervals import USUAL_COVERAGE
+from livegraft.learner.answering.intervals import USUAL_COVERAGE
 
 
 class Asked(NamedTuple):

@@ -17,11 +17,11 @@ from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay, Window
 from livegraft.intake.errors import Refused
-from livegraft.learner.excerpt import WINDOW_LABELS, hastened
-from livegraft.learner.graft import Graft, is_sound
-from livegraft.learner.lineage import Lineage
+from livegraft.learner.rows.excerpt import WINDOW_LABELS, hastened
+from livegraft.learner.rows.timeline import Counter
 from livegraft.learner.scaling import without_labels, without_old_ranges
-from livegraft.learner.timeline import Counter
+from livegraft.learner.swapping.graft import Graft, is_sound
+from livegraft.learner.swapping.lineage import Lineage
 from livegraft.learner.track import Track
 
 # Steps and labels from a swap to the first check of the new network.

@@ -10,7 +10,7 @@ import numpy as np
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label, Step
 from livegraft.builder.scales import SATURATION, Scales
-from livegraft.learner.log import Log
+from livegraft.learner.rows.log import Log
 from livegraft.learner.scaling import JUMP_ROWS, WILD_SPREADS, Scale
 from livegraft.learner.search import Count
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from livegraft.builder.compiled import Indexes, Numbers, bounded, clip, constants, inline, kernel, routine
 from livegraft.builder.entries import NOBODY, Label, Step
-from livegraft.learner.ring import at
+from livegraft.learner.rows.ring import at
 
 # A row's role is one of these, or else the position of the earlier step whose label it brings.
 ADVANCES, AWAITS, REPEATS = -1, -2, -3

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label
 from livegraft.builder.families import Family
-from livegraft.learner.ledger import Ledger
+from livegraft.learner.rows.ledger import Ledger
 
 RECENT_LABELS = 500
 _LABELS_A_STREAM, _SAMPLE = 24, 1000

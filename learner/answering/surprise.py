@@ -6,7 +6,7 @@
 import math
 
 from livegraft.builder.compiled import Numbers, bounded, inline, routine
-from livegraft.learner.intervals import MAX_MISS, RUN_LENGTHS, Case, Errors, Intervals, tail_chance
+from livegraft.learner.answering.intervals import MAX_MISS, RUN_LENGTHS, Case, Errors, Intervals, tail_chance
 
 # A label of less than this chance may have misled the next prediction.
 _ODD = 0.02

@@ -11,8 +11,8 @@ from livegraft.builder.history import blank_history
 from livegraft.builder.network import Network
 from livegraft.evolver.challenger import Challenger, Replayed, readout_from_tree
 from livegraft.intake.errors import Refused
-from livegraft.learner.recalibration import Recalibration
-from livegraft.learner.ring import enlarged
+from livegraft.learner.answering.recalibration import Recalibration
+from livegraft.learner.rows.ring import enlarged
 from livegraft.learner.track import Track
 
 _SLICE = 4096

@@ -11,7 +11,7 @@ from livegraft.builder.calendar import DAY, LAST_SECOND, WEEK, YEAR, Dates, date
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Step
 from livegraft.intake.limits import MAX_FORECAST_STEPS
-from livegraft.learner.ledger import Ledger
+from livegraft.learner.rows.ledger import Ledger
 
 Whole = NDArray[np.int64]
 

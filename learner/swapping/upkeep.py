@@ -10,16 +10,16 @@ from livegraft.builder.entries import Label
 from livegraft.builder.network import Network
 from livegraft.builder.scales import Scales
 from livegraft.evolver.challenger import Challenger
-from livegraft.learner import swaps
-from livegraft.learner.base import base_subnets, that_fit
-from livegraft.learner.excerpt import FEWEST_LABELS
-from livegraft.learner.excursions import after_returns, departures
-from livegraft.learner.graft import Graft
-from livegraft.learner.guard import rescue
-from livegraft.learner.lineage import Lineage
 from livegraft.learner.phases import Phase, Work
+from livegraft.learner.rows.excerpt import FEWEST_LABELS
+from livegraft.learner.rows.timeline import FIRST_MILESTONE, Counter
 from livegraft.learner.scaling import JUMP_ROWS, Sample, after_jumps, mended, refitted
-from livegraft.learner.timeline import FIRST_MILESTONE, Counter
+from livegraft.learner.swapping import swaps
+from livegraft.learner.swapping.base import base_subnets, that_fit
+from livegraft.learner.swapping.excursions import after_returns, departures
+from livegraft.learner.swapping.graft import Graft
+from livegraft.learner.swapping.guard import rescue
+from livegraft.learner.swapping.lineage import Lineage
 from livegraft.learner.track import Track
 
 # Steps and labels between two routine checks.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import NOBODY, Label, Step
-from livegraft.learner.ledger import joined
+from livegraft.learner.rows.ledger import joined
 
 WINDOW_LABELS, WINDOW_STEPS = 16_384, 65_536
 # However rare labels are, the log and a window try to hold this many.

@@ -6,9 +6,9 @@ import numpy as np
 
 from livegraft.builder.compiled import Numbers
 from livegraft.builder.entries import Label, Step
-from livegraft.learner.excerpt import FEWEST_LABELS, TAIL, WINDOW_STEPS, Excerpt
-from livegraft.learner.ledger import Ledger
-from livegraft.learner.trees import array_of, require, whole_numbers
+from livegraft.learner.rows.excerpt import FEWEST_LABELS, TAIL, WINDOW_STEPS, Excerpt
+from livegraft.learner.rows.ledger import Ledger
+from livegraft.learner.rows.trees import array_of, require, whole_numbers
 
 _MAX_CELLS = 24_000_000
 

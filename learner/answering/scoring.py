@@ -8,8 +8,8 @@ import numpy as np
 from livegraft.builder.compiled import Numbers, bounded, constants, inline, kernel, routine
 from livegraft.builder.entries import FLOOR, NOBODY, Label, Step
 from livegraft.builder.scales import Target
-from livegraft.learner.drift import watch
-from livegraft.learner.intervals import (
+from livegraft.learner.answering.drift import watch
+from livegraft.learner.answering.intervals import (
     MAX_MISS,
     USUAL_COVERAGE,
     Case,
@@ -19,9 +19,9 @@ from livegraft.learner.intervals import (
     learn_error,
     quantile,
 )
-from livegraft.learner.ring import at
-from livegraft.learner.support import Support, bounds_of, confine, note_label, within
-from livegraft.learner.surprise import chance_of, note_surprise
+from livegraft.learner.answering.support import Support, bounds_of, confine, note_label, within
+from livegraft.learner.answering.surprise import chance_of, note_surprise
+from livegraft.learner.rows.ring import at
 
 # Its multiples fall in step with no season.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2

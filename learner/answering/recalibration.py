@@ -12,12 +12,12 @@ from livegraft.builder.engine import Engine
 from livegraft.builder.entries import NOBODY, Label, Step
 from livegraft.builder.scales import Target, units
 from livegraft.evolver.challenger import Replayed
-from livegraft.learner.excerpt import Excerpt
-from livegraft.learner.intervals import USUAL_COVERAGE, Errors, Intervals, blank_intervals
-from livegraft.learner.ledger import joined
-from livegraft.learner.metrics import most_recent
-from livegraft.learner.ring import room_for
-from livegraft.learner.scoring import Scoring, Served, score
+from livegraft.learner.answering.intervals import USUAL_COVERAGE, Errors, Intervals, blank_intervals
+from livegraft.learner.answering.metrics import most_recent
+from livegraft.learner.answering.scoring import Scoring, Served, score
+from livegraft.learner.rows.excerpt import Excerpt
+from livegraft.learner.rows.ledger import joined
+from livegraft.learner.rows.ring import room_for
 
 # Inputs are left out of about this many rows in all, and each out of the fewest to the most.
 _PROBES, _FEWEST_PROBES, _MOST_PROBES = 2048, 8, 128

@@ -11,11 +11,11 @@ from livegraft.builder.subnet import Subnet
 from livegraft.evolver.challenger import Challenger
 from livegraft.evolver.trial import Trial
 from livegraft.evolver.window import Replay
-from livegraft.learner.base import base_subnets, that_fit
-from livegraft.learner.graft import is_sound
-from livegraft.learner.lineage import Lineage
 from livegraft.learner.phases import Phase, Work
-from livegraft.learner.swaps import planned, window_of
+from livegraft.learner.swapping.base import base_subnets, that_fit
+from livegraft.learner.swapping.graft import is_sound
+from livegraft.learner.swapping.lineage import Lineage
+from livegraft.learner.swapping.swaps import planned, window_of
 from livegraft.learner.track import Track
 
 # Labels for which a swap is compared with its predecessor, and the fewest and most that are judged.

@@ -1,0 +1,1 @@
+"""How a network is replaced while it serves: by a challenger, by a rescaling or by the guard."""
