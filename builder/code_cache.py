@@ -109,7 +109,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 @functools.cache
 def _fingerprint(path: Path) -> str:
-    digest = hashlib.blake2b(path.read_bytes(), digest_size=8)
+    # Cached types name their module, so a file that has moved is another file.
+    digest = hashlib.blake2b(f"{path.parent.name}/{path.name}".encode() + path.read_bytes(), digest_size=8)
     for module in _IMPORT.findall(path.read_text(encoding="utf-8")):
         place = _ROOT.joinpath(*module.split("."))
         digest.update(_fingerprint(place / "__init__.py" if place.is_dir() else place.with_suffix(".py")).encode())

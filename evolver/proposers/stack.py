@@ -57,6 +57,9 @@ def is_stack_due(labels: int, last: int, misses: int, is_idle: bool) -> bool:
 def fit_history(evidence: Evidence) -> list[Find]:
     window, is_series = evidence.best.replay.window, evidence.profile.has_momentum
     labels = min(window.labels_known, window.awaited_from - evidence.request.since)
+    # A series without inputs has only its own past, which the smoothers and seasons cover at a tenth of the cost.
+    if is_series and not window.scales.inputs:
+        return []
     if window.history is None or labels < (FEWEST_IN_SERIES if is_series else FEWEST_LABELS):
         return []
     if classes_seen(evidence.best) > MAX_OUTPUTS:

@@ -141,7 +141,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "Live": {"live": True},
     "Ready": {"ready": True, "writable": True},
     "Rights": {"write": True},
-    "ServerMetadata": {"name": "livegraft", "version": "0.1.0", "extensions": ["sequence"]},
+    "ServerMetadata": {"name": "livegraft", "version": "0.2.0", "extensions": ["sequence"]},
     "ModelMetadata": {
         "name": "bike",
         "platform": "livegraft",
