@@ -63,7 +63,9 @@ def test_export_and_import(livegraft, name, server):
 
 def test_watch_waits_for_a_model_and_ends_quietly(livegraft, name, server):
     command = [sys.executable, "-m", "livegraft.service.cli", "watch", name]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
+    # A shell's background job inherits an ignored SIGINT.
+    options = {"text": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as watch:
         try:
             assert "Waiting" in watch.stderr.readline()
             livegraft("learn", name, "sales.csv", *SALES)
