@@ -123,6 +123,7 @@ def throughput(bike, options):
     """Rows a second and a CPU-second, for single rows and for batches: the best of a few runs of each."""
     labelled = bike.future(BATCH_ROWS)
     inputs, rates = labelled.drop(TARGET), {}
+    next_rows = inputs.with_columns(pl.col(TIME).first())
 
     def measure(name, server, path, sent, rows):
         last = int(bike.next_time.replace(tzinfo=UTC).timestamp()) - 3600
@@ -143,8 +144,10 @@ def throughput(bike, options):
     with livegraft(evolvers=0) as server:
         ever_later = pl.lit("@time@").alias(TIME)
         for name, route, frame, rows in RUNS * (
-            ("predict", "predict", inputs, 1),
-            ("predict", "predict", inputs, BATCH_ROWS),
+            ("predict", "predict", next_rows, 1),
+            ("predict", "predict", next_rows, BATCH_ROWS),
+            ("predict up to 1,000 steps ahead", "predict", inputs, 1),
+            ("predict up to 1,000 steps ahead", "predict", inputs, BATCH_ROWS),
             ("predict with _id", "predict", inputs.with_columns(ever_later, _id=pl.lit("@id@")), 1),
             ("learn", "learn", labelled.with_columns(ever_later), 1),
         ):
@@ -153,7 +156,7 @@ def throughput(bike, options):
         create(server, MODEL)
         post(server, f"{MODEL}/learn", bike.history, "CSV")
         for _ in range(RUNS):
-            measure(UNEVOLVED, server, f"{MODEL}/predict", bodies(inputs, BATCH_ROWS), BATCH_ROWS)
+            measure(UNEVOLVED, server, f"{MODEL}/predict", bodies(next_rows, BATCH_ROWS), BATCH_ROWS)
     report_throughput(rates)
 
 
@@ -230,8 +233,8 @@ def command_seconds(command):
 
 
 def latency(bike, options):
-    """Predictions at a fixed rate, while the server has other work."""
-    sent = bodies(bike.future(BATCH_ROWS).drop(TARGET), 1)
+    """Predictions of the next row at a fixed rate, while the server has other work."""
+    sent = bodies(bike.future(BATCH_ROWS).drop(TARGET, TIME), 1)
     seconds = 4 * options.seconds
     lines = [("Meanwhile", "Requests a second", "p50 ms", "p99 ms", "Slowest ms", "Evolved swaps")]
 
