@@ -4,15 +4,13 @@ python -m benchmarks.fleet swaps [--size STREAMS]
 python -m benchmarks.fleet season|day_ahead [--size STREAMS] [--days SCORED]
 """
 
-import argparse
-import json
 import time
 from itertools import count
 
 import numpy as np
 import polars as pl
 
-from benchmarks.reliability import ask, meanwhile, next_swap, predict, restart, servers, table, upload
+from benchmarks.reliability import ask, meanwhile, next_swap, predict, restart, run_trial, table, trial_parser, upload
 from benchmarks.usage import peak_megabytes
 from livegraft.service.samples import load
 
@@ -94,14 +92,9 @@ def day_by_day(start, rows, size, days, **settings):
 
 
 def main():
-    trials = {trial.__name__: trial for trial in (swaps, season, day_ahead)}
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("trial", choices=trials)
-    parser.add_argument("--size", type=int)
+    parser = trial_parser(__doc__, swaps, season, day_ahead)
     parser.add_argument("--days", type=int)
-    options = vars(parser.parse_args())
-    with servers() as start:
-        print(json.dumps(trials[options.pop("trial")](start, **options), indent=2))
+    run_trial(parser)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python -m benchmarks.history relearning|size|twins [--size N]
 """
 
-import argparse
 import io
 import json
 import sqlite3
@@ -14,7 +13,7 @@ from itertools import count
 import numpy as np
 import polars as pl
 
-from benchmarks.reliability import ask, meanwhile, predict, servers
+from benchmarks.reliability import ask, meanwhile, predict, run_trial, trial_parser
 from benchmarks.usage import cpu_seconds, megabytes
 
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
@@ -149,13 +148,7 @@ def twins(start, size=3):
 
 
 def main():
-    trials = {trial.__name__: trial for trial in (relearning, size, twins)}
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("trial", choices=trials)
-    parser.add_argument("--size", type=int)
-    options = vars(parser.parse_args())
-    with servers() as start:
-        print(json.dumps(trials[options.pop("trial")](start, **options), indent=2))
+    run_trial(trial_parser(__doc__, relearning, size, twins))
 
 
 if __name__ == "__main__":

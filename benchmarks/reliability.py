@@ -308,17 +308,29 @@ def servers():
         yield start
 
 
-def main():
-    trials = {trial.__name__: trial for trial in (kills, swaps, endurance, footprint)}
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("trial", choices=trials)
-    parser.add_argument("file", nargs="?", type=Path, default=None)
+def trial_parser(description, *trials):
+    """A command line that names one of the trials. Options that are left out keep the trial's defaults."""
+    parser = argparse.ArgumentParser(description=description, argument_default=argparse.SUPPRESS)
+    by_name = {trial.__name__: trial for trial in trials}
+    parser.add_argument("trial", choices=by_name)
     parser.add_argument("--size", type=int)
+    parser.set_defaults(trials=by_name)
+    return parser
+
+
+def run_trial(parser):
+    options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
+    trial = options.pop("trials")[options.pop("trial")]
+    with servers() as start:
+        print(json.dumps(trial(start, **options), indent=2))
+
+
+def main():
+    parser = trial_parser(__doc__, kills, swaps, endurance, footprint)
+    parser.add_argument("file", nargs="?", type=Path, default=None)
     parser.add_argument("--target")
     parser.add_argument("--time")
-    options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
-    with servers() as start:
-        print(json.dumps(trials[options.pop("trial")](start, **options), indent=2))
+    run_trial(parser)
 
 
 if __name__ == "__main__":
